@@ -1,0 +1,1 @@
+"""What the operator, the router and the worker share, and the command line."""

@@ -1,0 +1,3 @@
+from inferpool.cli import main
+
+main()

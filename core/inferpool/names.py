@@ -1,0 +1,22 @@
+"""Names that more than one component must agree on."""
+
+GROUP = "inferpool.dev"
+VERSION = "v1alpha1"
+API_VERSION = f"{GROUP}/{VERSION}"
+KIND = "InferencePool"
+PLURAL = "inferencepools"
+
+# On a pool's pods and Service, and so on the Service's EndpointSlices. Holds the pool's name.
+POOL_LABEL = f"{GROUP}/pool"
+
+WORKER_PORT = 8000
+ROUTER_PORT = 8080
+
+# On a worker's replies: how many other requests it was running or queueing at that moment.
+LOAD_HEADER = "x-inferpool-load"
+REQUEST_ID_HEADER = "x-request-id"
+SESSION_HEADER = "x-session-id"
+
+# How long a request waits for a worker, and a stopping worker for its requests.
+DEFAULT_HOLD_SECONDS = 300
+DEFAULT_DRAIN_SECONDS = 120

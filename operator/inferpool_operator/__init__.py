@@ -1,0 +1,1 @@
+"""The operator: turns InferencePools into worker pods."""

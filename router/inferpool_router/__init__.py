@@ -1,0 +1,1 @@
+"""The router: sends each request to a worker that can serve it."""
