@@ -1,0 +1,1 @@
+"""Where workers come from: flags, `inferpool up`, or a Kubernetes cluster."""

@@ -1,0 +1,1 @@
+"""The pools and workers that the router knows, and how each worker is doing."""

@@ -1,0 +1,129 @@
+"""Puts the router together, runs it, and drains it on SIGTERM."""
+
+import asyncio
+import gc
+import logging
+import resource
+from collections.abc import Awaitable, Callable, Coroutine
+from contextlib import suppress
+
+import uvloop
+from aiohttp import web
+
+from inferpool.api_server import log_in
+from inferpool.errors import StartupError
+from inferpool.logs import fields
+from inferpool.serving import listen, stop_signal
+from inferpool_router.demand import DemandReporter
+from inferpool_router.discovery.base import Discovery
+from inferpool_router.discovery.cluster import ClusterDiscovery
+from inferpool_router.discovery.front import FrontDiscovery
+from inferpool_router.discovery.local import LocalDiscovery
+from inferpool_router.discovery.static import StaticDiscovery
+from inferpool_router.fleet.fleet import Fleet
+from inferpool_router.fleet.monitor import Monitor
+from inferpool_router.metrics import Metrics
+from inferpool_router.relay.relay import Relay
+from inferpool_router.selection.picker import Picker
+from inferpool_router.selection.policies import POLICIES
+from inferpool_router.selection.queue import Queue
+from inferpool_router.server.activity import Activity
+from inferpool_router.server.gateway import Gateway
+from inferpool_router.server.memory import MemoryBudget, default_budget
+from inferpool_router.server.pages import Pages
+from inferpool_router.settings import Settings
+
+log = logging.getLogger(__name__)
+
+Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
+Job = Callable[[], Coroutine[None, None, None]]
+
+
+def run(settings: Settings) -> None:
+    if settings.policy not in POLICIES:
+        raise StartupError(f"--policy {settings.policy!r} is not one of {', '.join(POLICIES)}")
+    # Each stream takes two descriptors, and the usual soft limit is 1,024.
+    with suppress(ValueError, OSError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20), hard))
+    uvloop.run(_serve(settings))
+
+
+async def _serve(settings: Settings) -> None:
+    stopping = stop_signal()
+    discovery = await _discovery(settings)
+    gateway, jobs = _assemble(settings, discovery)
+    runners = [await _start(gateway.handle, settings.host, settings.port)]
+    if settings.admin_port:
+        runners.append(await _start(gateway.handle_admin, settings.admin_host, settings.admin_port))
+    log.info("router listening", extra=fields(host=settings.host, port=settings.port))
+    gc.freeze()  # what exists now stays, so collections need not walk it
+    async with asyncio.TaskGroup() as group:
+        tasks = [group.create_task(job()) for job in jobs]
+        await stopping.wait()
+        log.info("draining", extra=fields(requests=gateway.activity.requests))
+        await gateway.activity.drain(settings.drain_seconds, linger=settings.front is not None)
+        gateway.relay.stop()
+        for runner in runners:
+            await runner.cleanup()
+        for task in tasks:
+            task.cancel()
+
+
+async def _discovery(settings: Settings) -> Discovery:
+    fleet = Fleet()
+    if settings.front is not None:
+        return FrontDiscovery(fleet, settings)
+    if settings.workers:
+        return StaticDiscovery(fleet, settings)
+    if settings.local_pools:
+        return LocalDiscovery(fleet, settings.local_pools)
+    try:
+        return ClusterDiscovery(fleet, settings, await log_in(settings.service_account_dir))
+    except StartupError as error:
+        raise StartupError(f"no --worker was given, and {error}") from error
+
+
+def _assemble(settings: Settings, discovery: Discovery) -> tuple[Gateway, list[Job]]:
+    fleet, activity = discovery.fleet, Activity()
+    offer = discovery.offer if isinstance(discovery, FrontDiscovery) else None
+    max_queue = settings.max_queue
+    if offer and offer.max_concurrency:
+        # As at any worker, the queue is short: what does not fit is better off at another pod.
+        max_queue = min(max_queue, 2 * offer.max_concurrency)
+    budget = MemoryBudget(settings.body_memory_bytes or default_budget())
+    monitor = Monitor(fleet, discovery.inspect, discovery.probe_seconds)
+    picker = Picker(fleet, POLICIES[settings.policy], sticky=settings.policy == "prefix")
+    queue = Queue(fleet, picker, max_queue, max_bytes=budget.size // 2)
+    metrics = Metrics(fleet, queue)
+    metrics.gauge("body_bytes", "Request bodies in memory.", lambda: budget.used)
+    metrics.gauge("body_budget_bytes", "The memory that bodies may take.", lambda: budget.size)
+    metrics.gauge("discovery_age_seconds", "How long the API server has been away.", discovery.age)
+    gateway = Gateway(
+        settings=settings,
+        fleet=fleet,
+        monitor=monitor,
+        picker=picker,
+        relay=Relay(settings, fleet, picker, queue, metrics),
+        pages=Pages(discovery, activity, queue, metrics, offer),
+        metrics=metrics,
+        activity=activity,
+        budget=budget,
+    )
+    jobs: list[Job] = [discovery.run, monitor.run]
+    if url := settings.operator_url:
+        jobs.append(DemandReporter(url, settings.operator_token_file, picker, queue).run)
+    return gateway, jobs
+
+
+async def _start(handler: Handler, host: str, port: int) -> web.BaseRunner:
+    server = web.Server(
+        handler,
+        handler_cancellation=True,  # a caller that leaves ends its request at once
+        auto_decompress=False,  # bodies pass on as they were sent
+        access_log=None,
+    )
+    runner = web.ServerRunner(server, shutdown_timeout=1)
+    await runner.setup()
+    await listen(runner, host, port)
+    return runner

@@ -1,0 +1,1 @@
+"""What a request needs, read from its route, headers and body."""

@@ -1,0 +1,150 @@
+"""One try at one worker. Its reply is written to the caller straight from the read callback.
+
+Nothing goes out before the reply's first bytes are in, and until then the try can be repeated.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from enum import Enum, auto
+from http import HTTPStatus
+
+from aiohttp import HttpVersion11
+
+from inferpool.errors import ApiError
+from inferpool_router.fleet.worker import Worker
+from inferpool_router.relay.call import Call
+from inferpool_router.relay.events import Events
+from inferpool_router.relay.reply_head import ReplyHead
+from inferpool_router.upstream.connection import Connection, ReplyHeaders
+
+# An unstreamed reply is held back up to this size, so that one cut short can be retried too.
+_MAX_HELD_BYTES = 1 << 20
+_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+_CHUNKED = b"transfer-encoding: chunked\r\n"
+
+
+class Outcome(Enum):
+    DELIVERED = auto()
+    BROKEN = auto()  # after the caller got a part of it
+    # After these the caller has got nothing.
+    FULL = auto()
+    FAILED = auto()
+    UNREACHED = auto()
+
+
+class Attempt:
+    cause = ""
+    _head: ReplyHead
+    _events: Events | None = None
+    _held = b""
+    _begun = _chunked = False
+    _draining: asyncio.Task[None] | None = None
+
+    def __init__(
+        self, call: Call, worker: Worker, connection: Connection, begin: Callable[[Call], bytes]
+    ) -> None:
+        """`begin` is told when the reply starts, and returns the router's own header lines."""
+        self._call = call
+        self._worker = worker
+        self._connection = connection
+        self._begin = begin
+        self._caller = call.request.protocol
+        self.done: asyncio.Future[Outcome] = asyncio.Future()
+
+    def on_head(self, status: int, headers: ReplyHeaders) -> None:
+        head = self._head = ReplyHead(status, headers)
+        if head.load is not None:
+            self._worker.report(head.load - (self._worker.in_flight - 1), time.monotonic())
+        if head.has_events:
+            self._events = Events(self._call.path)
+
+    def on_body(self, data: bytes, last: bool) -> None:
+        if self.done.done():
+            return None
+        if not self._begun and self._head.status in (429, 502, 503):
+            # Its body is left out: it could quote the prompt, and causes are logged.
+            self.cause = f"it answered {self._head.status}"
+            return self.done.set_result(
+                Outcome.FULL if self._head.status == 429 else Outcome.FAILED
+            )
+        if self._events is not None:
+            try:
+                data = self._events.whole(data)
+            except OverflowError:
+                return self.on_failure("an event in its stream is too long")
+            if last:
+                if self._connection.ends_at_close and not self._is_whole(self._events):
+                    self._write(data, False)
+                    return self.on_failure("it closed the connection")
+                data += self._events.rest()
+        self._write(data, last)
+        return self.done.set_result(Outcome.DELIVERED) if last else None
+
+    def on_failure(self, cause: str) -> None:
+        if self.done.done():
+            return
+        self.cause = cause
+        if self._begun and self._events is not None:
+            error = ApiError(502, f"the worker failed in mid-stream: {cause}", code="worker_failed")
+            self._write(self._events.error(error), True)
+        elif self._begun:
+            self._call.keep_alive = False  # short of its length, or with no final chunk
+        self.done.set_result(Outcome.BROKEN if self._begun else Outcome.FAILED)
+
+    def _is_whole(self, events: Events) -> bool:
+        return self._head.status != 200 or events.look_complete()
+
+    def _write(self, data: bytes, last: bool) -> None:
+        head = b""
+        if not self._begun:
+            data = self._held + data
+            if not last and (not data or self._can_hold(len(data))):
+                self._held = data
+                return
+            self._begun, self._held = True, b""
+            head = self._head_for_caller(len(data) if last else None)
+        if self._chunked:
+            data = b"%x\r\n%b\r\n" % (len(data), data) if data else b""
+            if last:
+                data += b"0\r\n\r\n"
+        transport = self._caller.transport
+        if transport is not None and not transport.is_closing():
+            transport.write(head + data if head else data)
+            if not last and self._caller.writing_paused and self._draining is None:
+                self._connection.transport.pause_reading()
+                self._draining = asyncio.create_task(self._resume_when_drained())
+
+    def _can_hold(self, size: int) -> bool:
+        return (
+            self._head.length is not None
+            and size < _MAX_HELD_BYTES
+            and self._events is None
+            and not self._call.needs.stream
+        )
+
+    def _head_for_caller(self, whole_length: int | None) -> bytes:
+        call, head = self._call, self._head
+        call.status = head.status
+        own = self._begin(call)
+        length = whole_length if head.length is None or head.has_events else head.length
+        modern = call.request.version == HttpVersion11
+        if length is not None:
+            framing = b"" if head.status in (204, 304) else b"content-length: %d\r\n" % length
+        else:
+            self._chunked = modern
+            framing = _CHUNKED if modern else b""
+        if not (modern and call.keep_alive and call.request.keep_alive):
+            call.keep_alive = False
+            framing += b"connection: close\r\n"
+        phrase = _PHRASES.get(head.status, b"")
+        return b"HTTP/1.1 %d %b\r\n%b%b%b\r\n" % (head.status, phrase, head.forwarded, own, framing)
+
+    async def _resume_when_drained(self) -> None:
+        """A slow caller slows its worker down, and fills no buffer here."""
+        with suppress(ConnectionError):
+            await self._call.request.writer.drain()
+        self._draining = None
+        if not self.done.done() and not self._connection.closed:
+            self._connection.transport.resume_reading()

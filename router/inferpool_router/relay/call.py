@@ -1,0 +1,35 @@
+"""One request on its way through the router."""
+
+import asyncio
+import time
+
+from aiohttp import web
+
+from inferpool_router.metadata.headers import Headers
+from inferpool_router.metadata.needs import Needs
+from inferpool_router.selection.picker import Lease
+from inferpool_router.selection.queue import Ticket
+from inferpool_router.server.body import Body
+
+# Not a status that is sent: nginx's number for a caller that left before the answer.
+CALLER_LEFT = 499
+
+
+class Call:
+    # Known once the body has been read.
+    needs: Needs
+    request_id = b""
+    # How it is going.
+    attempts = 0
+    ticket: Ticket | None = None
+    lease: Lease | None = None
+    deadline: asyncio.Timeout | None = None
+    status = CALLER_LEFT
+    keep_alive = True
+
+    def __init__(self, request: web.BaseRequest, path: str, body: Body) -> None:
+        self.started = time.monotonic()
+        self.request = request
+        self.path = path
+        self.headers = Headers(request.raw_headers)
+        self.body = body

@@ -1,0 +1,147 @@
+"""The one path from a request to its answer: get a worker, try it, and try again if need be."""
+
+import asyncio
+import logging
+import time
+from collections.abc import Callable
+
+from inferpool.errors import ApiError
+from inferpool.logs import fields
+from inferpool_router.fleet.fleet import Fleet
+from inferpool_router.fleet.worker import State
+from inferpool_router.metrics import Metrics
+from inferpool_router.relay.attempt import Attempt, Outcome
+from inferpool_router.relay.call import Call
+from inferpool_router.relay.request_bytes import request_bytes
+from inferpool_router.selection.picker import Lease, Picker
+from inferpool_router.selection.queue import Queue, Ticket
+from inferpool_router.settings import Settings
+from inferpool_router.upstream.origin import Unreachable
+
+log = logging.getLogger(__name__)
+
+# A worker ends a request at the body's `timeout` itself, with the part that it has.
+_TIMEOUT_GRACE_SECONDS = 5
+_OWN_HEADERS = (
+    b"x-request-id: %b\r\nx-inferpool-pool: %b\r\n"
+    b"x-inferpool-worker: %b\r\nx-inferpool-attempts: %d\r\n"
+)
+
+
+class Relay:
+    def __init__(
+        self, settings: Settings, fleet: Fleet, picker: Picker, queue: Queue, metrics: Metrics
+    ) -> None:
+        self._max_attempts = settings.max_attempts
+        self._timeout = settings.request_timeout
+        self._fleet = fleet
+        self._picker = picker
+        self._queue = queue
+        self._metrics = metrics
+        self._stopped: ApiError | None = None
+        # Header lines to add to each reply.
+        self.more_headers: Callable[[], bytes] = bytes
+
+    async def deliver(self, call: Call) -> None:
+        """Returns once a worker's reply has been written to the caller, or raises ApiError."""
+        if self._timeout is None and call.needs.timeout is None:
+            return await self._try_workers(call)
+        own = call.needs.timeout and call.needs.timeout + _TIMEOUT_GRACE_SECONDS
+        try:
+            async with asyncio.timeout(_left(call, self._timeout, own)) as call.deadline:
+                return await self._try_workers(call)
+        except TimeoutError:
+            message = f"the deadline passed after {time.monotonic() - call.started:.1f} s"
+            raise ApiError(504, message, code="timeout") from None
+
+    def stop(self) -> None:
+        """End every request now, each with an error that its caller understands."""
+        message = "the router is shutting down"
+        self._stopped = ApiError(503, message, code="shutting_down", retry_after=1)
+        self._queue.refuse_all(self._stopped)
+        for worker in self._fleet.workers.values():
+            worker.origin.close()
+
+    async def _try_workers(self, call: Call) -> None:
+        failures = 0
+        while self._stopped is None:
+            lease = call.lease = self._picker.pick(call.needs) or await self._wait(call)
+            call.attempts += 1
+            try:
+                outcome, cause = await self._send(call, lease)
+                if outcome is Outcome.DELIVERED:
+                    lease.worker.strikes = 0
+                    return
+                # Before the release, which would let a waiting request go the same way.
+                self._note(call, lease, outcome, cause)
+            finally:
+                self._picker.release(lease)
+            if outcome is Outcome.BROKEN:
+                return
+            # A request that never reached a worker has put no load on one, and costs no try.
+            failures += outcome is Outcome.FAILED
+            if outcome is not Outcome.FULL and self._is_hopeless(call, failures):
+                message = f"every attempt failed; the last was {lease.worker.name}: {cause}"
+                raise self._stopped or ApiError(502, message, code="worker_failed")
+        raise self._stopped
+
+    async def _wait(self, call: Call) -> Lease:
+        if call.ticket is None:
+            call.ticket = Ticket(call.needs, len(call.body.content), call.headers.api_key())
+        start = time.monotonic()
+        async with asyncio.timeout(_left(call, call.needs.timeout)):
+            lease = await self._queue.wait(call.ticket)
+        self._metrics.queue_seconds[lease.model, lease.pool.name].add(time.monotonic() - start)
+        return lease
+
+    async def _send(self, call: Call, lease: Lease) -> tuple[Outcome, str]:
+        origin = lease.worker.origin
+        connection = origin.reuse()
+        while True:
+            try:
+                connection = connection or await origin.connect()
+            except Unreachable as error:
+                return Outcome.UNREACHED, str(error)
+            attempt = Attempt(call, lease.worker, connection, self._begin_reply)
+            try:
+                connection.send(*request_bytes(call, origin, lease.model), attempt)
+                outcome = await attempt.done
+            finally:
+                origin.give_back(connection)
+            if outcome is not Outcome.FAILED or not connection.was_stale or self._stopped:
+                return outcome, attempt.cause
+            connection = None
+
+    def _begin_reply(self, call: Call) -> bytes:
+        lease = call.lease
+        assert lease is not None
+        call.body.release()
+        if call.deadline is not None:
+            call.deadline.reschedule(None)
+        pool = lease.pool.name
+        self._metrics.first_byte_seconds[lease.model, pool].add(time.monotonic() - call.started)
+        values = call.request_id, pool.encode(), lease.worker.name.encode(), call.attempts
+        return _OWN_HEADERS % values + self.more_headers()
+
+    def _note(self, call: Call, lease: Lease, outcome: Outcome, cause: str) -> None:
+        worker = lease.worker
+        self._metrics.setbacks[lease.model, lease.pool.name, worker.name, outcome.name.lower()] += 1
+        if outcome is Outcome.FULL:
+            self._picker.throttle(worker)
+        elif self._stopped is None:
+            request_id = call.request_id.decode(errors="replace")
+            details = fields(request_id=request_id, worker=worker.name, cause=cause)
+            log.warning("attempt failed", extra=details)
+            worker.strikes += worker.state is State.READY
+            self._fleet.set_aside(worker, cause)
+
+    def _is_hopeless(self, call: Call, failures: int) -> bool:
+        """A pool's workers are replaced, which is worth waiting for. Static ones are not."""
+        plan = self._picker.plan(call.needs)
+        replaced = plan.error or any(candidate.pool.claim for candidate in plan.candidates)
+        return failures >= self._max_attempts or not (replaced or plan.has_ready_worker)
+
+
+def _left(call: Call, *limits: float | None) -> float | None:
+    shortest = min(filter(None, limits), default=None)
+    return shortest and call.started + shortest - time.monotonic()

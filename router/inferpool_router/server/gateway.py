@@ -1,0 +1,170 @@
+"""Where every request comes in: it is answered here, explained, or handed to the relay."""
+
+import logging
+import time
+from dataclasses import dataclass
+
+from aiohttp import web
+
+from inferpool.errors import ApiError
+from inferpool.logs import fields
+from inferpool.names import LOAD_HEADER, REQUEST_ID_HEADER
+from inferpool.serving import error_response
+from inferpool_router.fleet.fleet import Fleet
+from inferpool_router.fleet.monitor import Monitor
+from inferpool_router.metadata.routes import ROUTES, Route
+from inferpool_router.metrics import Metrics
+from inferpool_router.relay.call import CALLER_LEFT, Call
+from inferpool_router.relay.relay import Relay
+from inferpool_router.selection.picker import Picker
+from inferpool_router.server.activity import Activity
+from inferpool_router.server.body import Body
+from inferpool_router.server.explain import explain
+from inferpool_router.server.intake import Intake
+from inferpool_router.server.memory import MemoryBudget
+from inferpool_router.server.pages import Pages, json_response
+from inferpool_router.settings import Settings
+
+log = logging.getLogger(__name__)
+
+_EXPLAIN = "/explain"
+
+
+class _AlreadySent(web.StreamResponse):
+    """Tells aiohttp that the reply is out, and whether the connection stays open."""
+
+    def __init__(self, keep_alive: bool) -> None:
+        super().__init__()
+        self._keep_alive = keep_alive
+
+    async def prepare(self, request: web.BaseRequest) -> None:
+        pass
+
+    async def write_eof(self, data: bytes = b"") -> None:
+        pass
+
+
+_SENT = _AlreadySent(keep_alive=False), _AlreadySent(keep_alive=True)
+
+
+@dataclass(kw_only=True)
+class Gateway:
+    settings: Settings
+    fleet: Fleet
+    monitor: Monitor
+    picker: Picker
+    relay: Relay
+    pages: Pages
+    metrics: Metrics
+    activity: Activity
+    budget: MemoryBudget
+
+    def __post_init__(self) -> None:
+        self._intake = Intake(self.fleet)
+        self._body_limit = min(self.settings.max_body_bytes, self.budget.largest_body)
+        if self.settings.front:
+            line = LOAD_HEADER.encode() + b": %d\r\n"
+            self.relay.more_headers = lambda: line % (self.activity.requests - 1)
+
+    async def handle(self, request: web.BaseRequest) -> web.StreamResponse:
+        path = request.raw_path.partition("?")[0]
+        call = Call(request, path, Body(self.budget, self._body_limit))
+        route = ROUTES.get(path)
+        try:
+            if route is None and (response := await self._own_answer(call)) is not None:
+                return self._labelled(call, response)
+            await self._pass_on(call, route)
+            return _SENT[call.keep_alive]
+        except ApiError as error:
+            return self._labelled(call, error_response(error, call.path))
+        finally:
+            call.body.release()
+
+    async def handle_admin(self, request: web.BaseRequest) -> web.StreamResponse:
+        if request.path in self.pages.admin:
+            return await self.handle(request)
+        message = f"this port serves only {', '.join(self.pages.admin)}"
+        return error_response(ApiError(404, message, code="not_found"), request.path)
+
+    async def _own_answer(self, call: Call) -> web.Response | None:
+        if page := self.pages.find(call.path):
+            _require_method(call, "GET", "HEAD")
+            return page()
+        if call.path.startswith(_EXPLAIN + "/"):
+            call.path = call.path.removeprefix(_EXPLAIN)
+            route = self._intake.route(call.path)
+            _require_method(call, "POST")
+            needs = await self._intake.read(call, route)
+            return json_response(explain(self.fleet.catalog, needs, self.picker.plan(needs)))
+        return None
+
+    async def _pass_on(self, call: Call, route: Route | None) -> None:
+        activity = self.activity
+        activity.requests += 1
+        call.keep_alive = not activity.draining
+        refusal = None
+        try:
+            route = route or self._intake.route(call.path)
+            if route.method and call.request.method != route.method:
+                _require_method(call, route.method)
+            needs = await self._intake.read(call, route)
+            if needs.session_worker and self.picker.plan(needs).error:
+                await self._look_for_restarts(needs.model)
+            await self.relay.deliver(call)
+        except ApiError as error:
+            call.status, refusal = error.status, error
+            raise
+        finally:
+            activity.requests -= 1
+            activity.last_ended = time.monotonic()
+            self._record(call, refusal)
+
+    async def _look_for_restarts(self, model: str | None) -> None:
+        """A worker that has restarted in place has an identity that we have not heard yet."""
+        workers = self.fleet.workers.values()
+        await self.monitor.refresh(w for w in workers if model is None or model in w.group.models)
+
+    def _record(self, call: Call, refusal: ApiError | None) -> None:
+        if lease := call.lease:
+            labels = lease.model, lease.pool.name, lease.worker.name, call.status
+        else:
+            asked = call.needs.model if hasattr(call, "needs") else None
+            known = asked if asked and asked in self.fleet.catalog.listings else ""
+            labels = known, "", "", call.status
+        self.metrics.requests[labels] += 1
+        if call.status >= 400 or self.settings.access_log:
+            details = fields(
+                request_id=_request_id(call),
+                path=call.path[:200],
+                **dict(zip(("model", "pool", "worker", "status"), labels, strict=True)),
+                attempts=call.attempts,
+                seconds=round(time.monotonic() - call.started, 4),
+                error=refusal and refusal.code,
+            )
+            log.log(
+                logging.WARNING if call.status > CALLER_LEFT else logging.INFO,
+                "request",
+                extra=details,
+            )
+
+    def _labelled(self, call: Call, response: web.Response) -> web.Response:
+        response.headers[REQUEST_ID_HEADER] = _request_id(call)
+        if call.attempts:
+            response.headers["x-inferpool-attempts"] = str(call.attempts)
+        if self.settings.front:
+            response.headers[LOAD_HEADER] = str(self.activity.requests)
+        # After a refused upload the rest of it may never come, and must not be awaited.
+        if self.activity.draining or not call.request.content.is_eof():
+            response.force_close()
+        return response
+
+
+def _request_id(call: Call) -> str:
+    call.request_id = call.request_id or call.headers.request_id()
+    return call.request_id.decode(errors="replace")
+
+
+def _require_method(call: Call, *methods: str) -> None:
+    if call.request.method not in methods:
+        message = f"{call.path} takes {methods[0]}, not {call.request.method}"
+        raise ApiError(405, message, code="method_not_allowed")

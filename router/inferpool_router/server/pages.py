@@ -1,0 +1,117 @@
+"""The routes that the router answers itself."""
+
+from collections.abc import Callable
+from datetime import datetime
+from urllib.parse import unquote
+
+import msgspec
+from aiohttp import web
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
+
+from inferpool.capabilities import Load, Offer
+from inferpool.errors import ApiError
+from inferpool_router.discovery.base import Discovery
+from inferpool_router.metrics import Metrics
+from inferpool_router.selection.plan import model_not_found
+from inferpool_router.selection.queue import Queue
+from inferpool_router.server.activity import Activity
+
+Page = Callable[[], web.Response]
+_MODELS = "/v1/models"
+
+
+def json_response(value: object) -> web.Response:
+    return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+
+
+class Pages:
+    def __init__(
+        self,
+        discovery: Discovery,
+        activity: Activity,
+        queue: Queue,
+        metrics: Metrics,
+        offer: Offer | None,
+    ) -> None:
+        """With an `offer`, the router stands in for a worker."""
+        self._discovery = discovery
+        self._fleet = discovery.fleet
+        self._activity = activity
+        self._queue = queue
+        self._metrics = metrics
+        self.admin: dict[str, Page] = {
+            "/live": lambda: json_response({"status": "live"}),
+            "/ready": self._ready,
+            "/health": self._ready,
+            "/metrics": self._metrics_page,
+        }
+        self._all = {**self.admin, _MODELS: self._models, "/workers": self._workers}
+        if offer:
+            self._all["/v1/capabilities"] = lambda: self._capabilities(offer)
+
+    def find(self, path: str) -> Page | None:
+        if path.startswith(_MODELS + "/"):
+            name = unquote(path.removeprefix(_MODELS + "/"))
+            return (lambda: json_response(self._model(name))) if name else self._models
+        return self._all.get(path)
+
+    def _ready(self) -> web.Response:
+        if self._activity.draining:
+            raise ApiError(503, "the router is shutting down", code="not_ready")
+        self._require_discovery()
+        return json_response({"status": "ready", "discovery_age_seconds": self._age()})
+
+    def _require_discovery(self) -> None:
+        if reason := self._discovery.why_not_ready():
+            raise ApiError(503, reason, code="not_ready", retry_after=1)
+
+    def _age(self) -> float:
+        return round(self._discovery.age(), 1)
+
+    def _metrics_page(self) -> web.Response:
+        headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
+        return web.Response(body=self._metrics.render(), headers=headers)
+
+    def _models(self) -> web.Response:
+        models = [self._model(name) for name in self._fleet.catalog.listings]
+        return json_response({"object": "list", "data": models})
+
+    def _model(self, name: str) -> dict[str, object]:
+        catalog = self._fleet.catalog
+        if name not in catalog.listings:
+            raise model_not_found(catalog, name[:200])
+        claims = (listing.pool.claim for listing in catalog.listings[name])
+        created = min((claim.created for claim in claims if claim and claim.created), default="")
+        return {
+            "id": name,
+            "object": "model",
+            "created": int(datetime.fromisoformat(created).timestamp()) if created else 0,
+            "owned_by": "inferpool",
+            "capabilities": sorted(catalog.capabilities(name)),
+        }
+
+    def _workers(self) -> web.Response:
+        workers = [
+            {
+                "name": worker.name,
+                "url": worker.endpoint.url,
+                "namespace": namespace or None,
+                "pool": pool or None,
+                "state": worker.state,
+                "problem": worker.problem or None,
+                "in_flight": worker.in_flight,
+                "load": worker.load,
+                "max_concurrency": worker.offer and worker.offer.max_concurrency,
+                "models": worker.offer.models if worker.offer else [],
+            }
+            for (namespace, pool), worker in self._fleet.workers_by_pool()
+        ]
+        return json_response(
+            {"workers": workers, "queued": self._queue.length, "discovery_age_seconds": self._age()}
+        )
+
+    def _capabilities(self, offer: Offer) -> web.Response:
+        self._require_discovery()
+        queued = self._queue.length
+        load = Load(self._activity.requests - queued, queued, self._activity.idle_seconds())
+        return json_response(msgspec.structs.replace(offer, load=load))
