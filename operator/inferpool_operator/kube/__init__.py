@@ -1,0 +1,1 @@
+"""Talking to the API server: requests, the cache, and what keeps the cache true."""

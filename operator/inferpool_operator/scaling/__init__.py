@@ -1,0 +1,1 @@
+"""Measuring load, and the number of workers that follows from it."""
