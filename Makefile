@@ -1,0 +1,40 @@
+PYTHON ?= python3
+BIN := .venv/bin
+INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+# Only the tests use torch, as a reference. pip installs it, so that pip's settings choose the build.
+TORCH := torch==2.13.0
+
+.PHONY: run test lint pins
+
+run: .venv/product
+	$(BIN)/inferpool up examples/pools.yaml
+
+test: .venv
+	$(BIN)/pytest
+
+lint: .venv
+	$(BIN)/ruff check
+	$(BIN)/ruff format --check
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+# Pins every dependency. Add UPGRADE=--upgrade to move to newer releases.
+pins: .venv/product
+	echo torch | $(BIN)/uv pip compile pyproject.toml --all-extras --group dev --excludes - \
+		--universal --python-version 3.11 --no-header --no-annotate --quiet $(UPGRADE) \
+		--output-file constraints.txt
+
+.venv/product: pyproject.toml constraints.txt
+	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
+	$(INSTALL) --editable '.[cpu]'
+	touch $@
+
+.venv/tools: .venv/product
+	$(BIN)/pip install --quiet $(TORCH)
+	$(INSTALL) --group dev
+	touch $@
+
+.PHONY: .venv
+.venv: .venv/tools
+
+-include cluster.mk
