@@ -1,11 +1,8 @@
 """Puts the router together, runs it, and drains it on SIGTERM."""
 
 import asyncio
-import gc
 import logging
-import resource
 from collections.abc import Awaitable, Callable, Coroutine
-from contextlib import suppress
 
 import uvloop
 from aiohttp import web
@@ -14,6 +11,7 @@ from inferpool.api_server import log_in
 from inferpool.errors import StartupError
 from inferpool.logs import fields
 from inferpool.serving import listen, stop_signal
+from inferpool_router import process
 from inferpool_router.demand import DemandReporter
 from inferpool_router.discovery.base import Discovery
 from inferpool_router.discovery.cluster import ClusterDiscovery
@@ -42,10 +40,6 @@ Job = Callable[[], Coroutine[None, None, None]]
 def run(settings: Settings) -> None:
     if settings.policy not in POLICIES:
         raise StartupError(f"--policy {settings.policy!r} is not one of {', '.join(POLICIES)}")
-    # Each stream takes two descriptors, and the usual soft limit is 1,024.
-    with suppress(ValueError, OSError):
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20), hard))
     uvloop.run(_serve(settings))
 
 
@@ -57,7 +51,7 @@ async def _serve(settings: Settings) -> None:
     if settings.admin_port:
         runners.append(await _start(gateway.handle_admin, settings.admin_host, settings.admin_port))
     log.info("router listening", extra=fields(host=settings.host, port=settings.port))
-    gc.freeze()  # what exists now stays, so collections need not walk it
+    process.tune()
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(job()) for job in jobs]
         await stopping.wait()
@@ -110,7 +104,7 @@ def _assemble(settings: Settings, discovery: Discovery) -> tuple[Gateway, list[J
         activity=activity,
         budget=budget,
     )
-    jobs: list[Job] = [discovery.run, monitor.run]
+    jobs: list[Job] = [discovery.run, monitor.run, process.recycle_memory]
     if url := settings.operator_url:
         jobs.append(DemandReporter(url, settings.operator_token_file, picker, queue).run)
     return gateway, jobs

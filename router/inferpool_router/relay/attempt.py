@@ -51,7 +51,7 @@ class Attempt:
         self._connection = connection
         self._begin = begin
         self._caller = call.request.protocol
-        self.done: asyncio.Future[Outcome] = asyncio.Future()
+        self.done: asyncio.Future[Outcome] = connection.loop.create_future()
 
     def on_head(self, status: int, headers: ReplyHeaders) -> None:
         head = self._head = ReplyHead(status, headers)

@@ -28,6 +28,7 @@ class Connection(asyncio.Protocol):
     transport: asyncio.Transport
 
     def __init__(self) -> None:
+        self.loop = asyncio.get_running_loop()
         self._pieces: list[bytes] = []
         self.on_body = self._pieces.append
         self._parser = httptools.HttpResponseParser(self)
@@ -105,7 +106,7 @@ class Connection(asyncio.Protocol):
 
     def resume_writing(self) -> None:
         self._paused = False
-        asyncio.get_running_loop().call_soon(self._write_on)
+        self.loop.call_soon(self._write_on)
 
     def data_received(self, data: bytes) -> None:
         receiver = self._receiver
