@@ -363,6 +363,9 @@ spec:
               message: with this engine, an adapter from hf:// takes no folder and no revision
             - rule: self.engine != 'sglang' || !has(self.adapters) || self.adapters.all(a, a.name.contains(':'))
               message: sglang selects adapters by a name of the form base:adapter
+            - rule: self.engine != 'sglang' || !has(self.servedNames) || !self.servedNames.exists(name,
+                name.contains(':'))
+              message: sglang takes no colon in servedNames
           status:
             properties:
               observedGeneration:

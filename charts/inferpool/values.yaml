@@ -4,7 +4,7 @@ images:
   workerCpu: inferpool-worker-cpu:0.1.0
   workerGpu: inferpool-worker-gpu:0.1.0
   vllm: vllm/vllm-openai:v0.36.0
-  sglang: lmsysorg/sglang:v1.0.0
+  sglang: lmsysorg/sglang:v1.0.1
 # As `- name: NAME`. The Secrets must exist wherever pools and sidecars run.
 imagePullSecrets: []
 

@@ -111,4 +111,10 @@ SPEC_RULES = (
         "self.engine != 'sglang' || !has(self.adapters)"
         " || self.adapters.all(a, a.name.contains(':'))",
     ),
+    Rule(
+        "sglang takes no colon in servedNames",
+        lambda s: s.engine != "sglang" or not any(":" in name for name in s.served_names or ()),
+        "self.engine != 'sglang' || !has(self.servedNames)"
+        " || !self.servedNames.exists(name, name.contains(':'))",
+    ),
 )

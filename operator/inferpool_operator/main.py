@@ -3,7 +3,6 @@
 import asyncio
 import logging
 import ssl
-from collections.abc import Coroutine
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
 from pathlib import Path
@@ -73,11 +72,11 @@ async def _runner(app: web.Application, stack: AsyncExitStack) -> web.AppRunner:
     return runner
 
 
-async def _until_one_ends(jobs: list[Coroutine[Any, Any, None]]) -> None:
-    tasks = [asyncio.create_task(job) for job in jobs]
+async def _until_one_ends(tasks: list[asyncio.Task[Any]]) -> None:
     done, pending = await asyncio.wait(tasks, return_when=asyncio.FIRST_COMPLETED)
     for task in pending:
         task.cancel()
+    await asyncio.wait(pending)
     await asyncio.gather(*done)
 
 
@@ -103,7 +102,8 @@ async def run(options: Options, settings: Settings) -> None:
         await listen(await _runner(app, stack), options.host, options.port)
         log.info("watching pools", extra=fields(namespaces=[name or "*" for name in namespaces]))
 
-        jobs = [watches.watch(login, namespaces, cache, resync), resync.run()]
+        jobs = [resync.run()]
         if settings.sidecar:
             jobs.append(SidecarAccess(api, settings.sidecar, namespaces).run())
-        await _until_one_ends(jobs)
+        watching = await watches.start(login, namespaces, cache, resync)
+        await _until_one_ends([*watching, *map(asyncio.create_task, jobs)])

@@ -4,7 +4,9 @@ There are no timers, daemons or delete handlers: each would put a finalizer on e
 pool could then not be deleted without the operator.
 """
 
+import asyncio
 import itertools
+from collections.abc import Collection
 from typing import Any
 
 import aiohttp
@@ -33,8 +35,10 @@ def _settings() -> kopf.OperatorSettings:
     return settings
 
 
-async def watch(login: Login, namespaces: list[str], cache: Cache, resync: Resync) -> None:
-    """Runs until SIGTERM or Ctrl-C."""
+async def start(
+    login: Login, namespaces: list[str], cache: Cache, resync: Resync
+) -> Collection[asyncio.Task[Any]]:
+    """Returns kopf's tasks. One of them ends on SIGTERM or Ctrl-C, or when kopf fails."""
     registry = kopf.OperatorRegistry()
 
     @kopf.on.login(registry=registry)
@@ -55,10 +59,12 @@ async def watch(login: Login, namespaces: list[str], cache: Cache, resync: Resyn
         )
         on_event(remember)
 
-    await kopf.operator(
+    # Not `kopf.operator`, which on its way out waits five seconds for every other task.
+    return await kopf.spawn_tasks(
         registry=registry,
         settings=_settings(),
         standalone=True,
+        identity="inferpool",  # type: ignore[arg-type]  # its default needs a line in /etc/passwd
         clusterwide=namespaces == [""],
         namespaces=list(filter(None, namespaces)),
     )

@@ -1,0 +1,64 @@
+"""The chart over its life: upgrades, other namespaces, optional parts, and removal."""
+
+import json
+
+from tests.e2e import kube
+from tests.e2e.kube import APPS, condition, kubectl, until
+from tests.e2e.pools import Pool
+from tests.e2e.release import CRD
+
+COLUMN = "/spec/versions/0/additionalPrinterColumns/0/name"
+
+
+def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, client):
+    pool = Pool("kept").apply_stand_in()
+    pool.reaches("Serving", "1/1")
+    workers, certificate = pool.pod_names(), kube.get("secret", "inferpool-webhook")["data"]
+    elsewhere = Pool("elsewhere", APPS).apply_stand_in()
+    rival = Pool("rival", APPS).apply_stand_in(servedNames=["kept"])
+    # As if an earlier version of the chart had installed it.
+    older = json.dumps([{"op": "replace", "path": COLUMN, "value": "Old"}])
+    kubectl("patch", "crd", CRD, "--type=json", "--field-manager=helm", "-p", older)
+
+    monitors = {"serviceMonitor": {"enabled": True}, "podMonitor": {"enabled": True}}
+    try:
+        with client.load("kept", words=10):
+            assert not elsewhere.children("deployments")
+            notes = cluster.install({"allNamespaces": True, **monitors})
+            assert "No ServiceMonitor was made" in notes
+            assert "MODEL" in kubectl("get", "ipool")
+            elsewhere.reaches("Serving")
+            assert condition(rival.reaches("NameConflict"), "NameConflict")["status"] == "True"
+            cluster.wait_for_old_routers()
+            assert client.chat("elsewhere") == "w0 w1 "
+
+            listed = {"namespaces": [pool.namespace, APPS], "sidecar": {"namespaces": [APPS]}}
+            cluster.install(listed | {"networkPolicy": {"enabled": True}})
+            elsewhere.patch(replicas=0)
+            elsewhere.reaches("ScaledToZero")
+            assert len(kube.items("networkpolicies", namespace=APPS)) == 1
+        assert pool.pod_names() == workers
+        assert kube.get("secret", "inferpool-webhook")["data"] == certificate
+    finally:
+        kubectl("delete", "ipool", "--all", namespace=APPS)
+        cluster.install()
+
+
+def test_after_uninstalling_pools_serve_and_can_be_deleted_or_adopted_again(cluster, client):
+    doomed, kept = Pool("doomed").apply_stand_in(), Pool("kept").apply_stand_in()
+    for pool in (doomed, kept):
+        pool.reaches("Serving", "1/1")
+    workers = kept.pod_names()
+    try:
+        cluster.uninstall()
+        until(lambda: not cluster.pods("operator"))
+        reply = client.call(
+            f"http://kept.{kept.namespace}:8000/v1/chat/completions", {"model": "kept"}
+        )
+        assert reply["text"] == "w0 "
+        doomed.delete()
+        until(lambda: not doomed.children("deployments,pods,services,pdb"))
+    finally:
+        cluster.install()
+    assert client.chat("kept") == "w0 w1 "
+    assert kept.pod_names() == workers
