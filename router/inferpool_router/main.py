@@ -2,10 +2,12 @@
 
 import asyncio
 import logging
-from collections.abc import Awaitable, Callable, Coroutine
+from collections.abc import AsyncIterator, Awaitable, Callable, Coroutine
+from contextlib import asynccontextmanager
 
 import uvloop
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from inferpool.api_server import log_in
 from inferpool.errors import StartupError
@@ -32,6 +34,10 @@ from inferpool_router.server.pages import Pages
 from inferpool_router.settings import Settings
 
 log = logging.getLogger(__name__)
+# aiohttp logs the text of a malformed request, which may be a key or a prompt.
+logging.getLogger("aiohttp.server").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+)
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 Job = Callable[[], Coroutine[None, None, None]]
@@ -45,26 +51,36 @@ def run(settings: Settings) -> None:
 
 async def _serve(settings: Settings) -> None:
     stopping = stop_signal()
-    discovery = await _discovery(settings)
+    async with serving(settings, await find_discovery(settings)) as activity:
+        process.tune()
+        recycling = asyncio.create_task(process.recycle_memory())
+        await stopping.wait()
+        log.info("draining", extra=fields(requests=activity.requests))
+        await activity.drain(settings.drain_seconds, linger=settings.front is not None)
+        recycling.cancel()
+
+
+@asynccontextmanager
+async def serving(settings: Settings, discovery: Discovery) -> AsyncIterator[Activity]:
+    """Serves until the block ends, and then ends the requests that are left."""
     gateway, jobs = _assemble(settings, discovery)
     runners = [await _start(gateway.handle, settings.host, settings.port)]
     if settings.admin_port:
         runners.append(await _start(gateway.handle_admin, settings.admin_host, settings.admin_port))
     log.info("router listening", extra=fields(host=settings.host, port=settings.port))
-    process.tune()
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(job()) for job in jobs]
-        await stopping.wait()
-        log.info("draining", extra=fields(requests=gateway.activity.requests))
-        await gateway.activity.drain(settings.drain_seconds, linger=settings.front is not None)
-        gateway.relay.stop()
-        for runner in runners:
-            await runner.cleanup()
-        for task in tasks:
-            task.cancel()
+        try:
+            yield gateway.activity
+        finally:
+            gateway.relay.stop()
+            for runner in runners:
+                await runner.cleanup()
+            for task in tasks:
+                task.cancel()
 
 
-async def _discovery(settings: Settings) -> Discovery:
+async def find_discovery(settings: Settings) -> Discovery:
     fleet = Fleet()
     if settings.front is not None:
         return FrontDiscovery(fleet, settings)
@@ -104,7 +120,7 @@ def _assemble(settings: Settings, discovery: Discovery) -> tuple[Gateway, list[J
         activity=activity,
         budget=budget,
     )
-    jobs: list[Job] = [discovery.run, monitor.run, process.recycle_memory]
+    jobs: list[Job] = [discovery.run, monitor.run]
     if url := settings.operator_url:
         jobs.append(DemandReporter(url, settings.operator_token_file, picker, queue).run)
     return gateway, jobs

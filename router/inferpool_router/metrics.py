@@ -93,6 +93,7 @@ class Metrics(Collector):
         """Pods come and go without end, and their series must go with them."""
         workers = {"", *(worker.name for worker in self._fleet.workers.values())}
         pools = {pool.name for pool, _ in self._fleet.catalog.pools}
+        _keep(self.requests, 0, {"", *self._fleet.catalog.listings})
         _keep(self.requests, 2, workers)
         _keep(self.setbacks, 2, workers)
         _keep(self.first_byte_seconds, 1, pools)

@@ -59,7 +59,7 @@ class Watch(Generic[T]):
                 if self._version is None:
                     await self._list(session)
                 await self._watch(session)
-            except (_Refused, aiohttp.ClientError, OSError, msgspec.DecodeError) as error:
+            except Exception as error:  # whatever answers at that address, the router goes on
                 self._note(error)
             if time.monotonic() - started > _LAST_RETRY_SECONDS * 5:
                 retry = _FIRST_RETRY_SECONDS

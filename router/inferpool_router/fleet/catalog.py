@@ -52,7 +52,7 @@ class Catalog:
             for named in self.listings.values()
             for listing in named
             for word in listing.capabilities()
-        }
+        }.union(*(pool.claim.capabilities or () for pool, _ in self.pools if pool.claim))
 
     def capabilities(self, model: str) -> frozenset[str]:
         owners = (listing for listing in self.listings[model] if not listing.conflict)

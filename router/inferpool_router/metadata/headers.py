@@ -1,8 +1,9 @@
 """A request's headers: those that steer the router, and those that go on to the worker."""
 
-import random
 from collections.abc import Iterable
+from random import getrandbits
 from urllib.parse import quote
+from uuid import uuid4
 
 from inferpool.errors import ApiError
 from inferpool.names import REQUEST_ID_HEADER, SESSION_HEADER
@@ -23,8 +24,8 @@ _NOT_FORWARDED = HOP_BY_HOP | {
     REQUEST_ID_HEADER.encode(),
 }
 _MAX_ID_LENGTH = 256
-_UUID_RANDOM_BITS = ~(0xF << 76 | 0x3 << 62)
-_UUID_VERSION_BITS = 0x4 << 76 | 0x2 << 62
+# A tenth of the cost of `uuid4` for each request. The id is a label, never a secret.
+_NEW_ID = b"%08x" + str(uuid4())[8:24].encode() + b"%012x"
 
 
 class Headers:
@@ -62,9 +63,7 @@ class Headers:
                 return value
         if from_body and (text := from_body.strip()[:_MAX_ID_LENGTH]):
             return header_safe(text)
-        # A fifth of the cost of `uuid.uuid4`. The id is a label, never a secret.
-        bits = b"%032x" % (random.getrandbits(128) & _UUID_RANDOM_BITS | _UUID_VERSION_BITS)
-        return b"%b-%b-%b-%b-%b" % (bits[:8], bits[8:12], bits[12:16], bits[16:20], bits[20:])
+        return _NEW_ID % (getrandbits(32), getrandbits(48))
 
     def session_id(self) -> str:
         return _text(self.values[_SESSION]) if _SESSION in self.values else ""

@@ -66,7 +66,8 @@ _references = ObjectsIn(_Reference)
 
 def read_json(data: bytes | bytearray, route: Route) -> Needs:
     try:
-        return _needs(_decode(_utf8(data)), route, len(data))
+        has_bom = data[0] == 0xEF and data[:3] == codecs.BOM_UTF8
+        return _needs(_decode(memoryview(data)[3:] if has_bom else data), route, len(data))
     except msgspec.ValidationError:
         raise _invalid("must be one JSON object") from None
     except msgspec.DecodeError as error:
@@ -77,8 +78,6 @@ def read_json(data: bytes | bytearray, route: Route) -> Needs:
 
 
 def check_utf8(data: bytes | bytearray) -> None:
-    if data.isascii():
-        return
     # In slices, since the decoded text can be four times the size.
     decoder, view, step = codecs.getincrementaldecoder("utf-8")(), memoryview(data), 1 << 16
     try:
@@ -86,10 +85,6 @@ def check_utf8(data: bytes | bytearray) -> None:
             decoder.decode(view[start : start + step])
     except UnicodeDecodeError:
         raise _invalid("is not valid JSON: it is not UTF-8") from None
-
-
-def _utf8(data: bytes | bytearray) -> bytes | bytearray | memoryview:
-    return memoryview(data)[3:] if data[0] == 0xEF and data[:3] == codecs.BOM_UTF8 else data
 
 
 def _invalid(problem: str) -> ApiError:

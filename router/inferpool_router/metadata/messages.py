@@ -64,7 +64,7 @@ def _read_parts(content: Raw, found: set[str], key: int = 0, depth: int = 0) -> 
     if depth > _MAX_TOOL_RESULT_DEPTH:
         raise RecursionError
     for part in _parts(content):
-        kind = string(part.type)
+        kind = string(part.type) if part.type else None
         if kind in _PART_NEEDS:
             found.add(_PART_NEEDS[kind])
         elif kind == "tool_result":

@@ -4,6 +4,7 @@ Nothing goes out before the reply's first bytes are in, and until then the try c
 """
 
 import asyncio
+import re
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -18,10 +19,13 @@ from inferpool_router.relay.call import Call
 from inferpool_router.relay.events import Events
 from inferpool_router.relay.reply_head import ReplyHead
 from inferpool_router.upstream.connection import Connection, ReplyHeaders
+from inferpool_router.upstream.outbox import Outbox
 
 # An unstreamed reply is held back up to this size, so that one cut short can be retried too.
 _MAX_HELD_BYTES = 1 << 20
 _PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+# A 429 with one of these codes is about the caller, and no other worker would say otherwise.
+_CALLERS_LIMIT = re.compile(rb'"code"\s*:\s*"(?:rate_limit_exceeded|insufficient_quota)"')
 _CHUNKED = b"transfer-encoding: chunked\r\n"
 
 
@@ -35,40 +39,44 @@ class Outcome(Enum):
 
 
 class Attempt:
-    cause = ""
     _head: ReplyHead
-    _events: Events | None = None
-    _held = b""
-    _begun = _chunked = False
-    _draining: asyncio.Task[None] | None = None
 
     def __init__(
-        self, call: Call, worker: Worker, connection: Connection, begin: Callable[[Call], bytes]
+        self,
+        call: Call,
+        worker: Worker,
+        connection: Connection,
+        outbox: Outbox,
+        begin: Callable[[Call], bytes],
     ) -> None:
         """`begin` is told when the reply starts, and returns the router's own header lines."""
         self._call = call
         self._worker = worker
         self._connection = connection
+        self._outbox = outbox
         self._begin = begin
         self._caller = call.request.protocol
+        self._events: Events | None = None
+        self._held = b""
+        self._refused = self._begun = self._chunked = False
+        self._draining: asyncio.Task[None] | None = None
+        self.cause = ""
         self.done: asyncio.Future[Outcome] = connection.loop.create_future()
 
     def on_head(self, status: int, headers: ReplyHeaders) -> None:
         head = self._head = ReplyHead(status, headers)
         if head.load is not None:
             self._worker.report(head.load - (self._worker.in_flight - 1), time.monotonic())
-        if head.has_events:
+        if status in (429, 502, 503):
+            self._refused = True
+        elif head.has_events:
             self._events = Events(self._call.path)
 
     def on_body(self, data: bytes, last: bool) -> None:
         if self.done.done():
             return None
-        if not self._begun and self._head.status in (429, 502, 503):
-            # Its body is left out: it could quote the prompt, and causes are logged.
-            self.cause = f"it answered {self._head.status}"
-            return self.done.set_result(
-                Outcome.FULL if self._head.status == 429 else Outcome.FAILED
-            )
+        if self._refused:
+            return self._on_refusal(data, last)
         if self._events is not None:
             try:
                 data = self._events.whole(data)
@@ -81,6 +89,19 @@ class Attempt:
                 data += self._events.rest()
         self._write(data, last)
         return self.done.set_result(Outcome.DELIVERED) if last else None
+
+    def _on_refusal(self, data: bytes, last: bool) -> None:
+        status = self._head.status
+        self._held += data
+        if status == 429 and not last and len(self._held) < _MAX_HELD_BYTES:
+            return
+        if status == 429 and _CALLERS_LIMIT.search(self._held):
+            self._refused = False
+            self.on_body(b"", last)
+        else:
+            # Its body is left out: it could quote the prompt, and causes are logged.
+            self.cause = f"it answered {status}"
+            self.done.set_result(Outcome.FULL if status == 429 else Outcome.FAILED)
 
     def on_failure(self, cause: str) -> None:
         if self.done.done():
@@ -110,9 +131,12 @@ class Attempt:
             if last:
                 data += b"0\r\n\r\n"
         transport = self._caller.transport
-        if transport is not None and not transport.is_closing():
-            transport.write(head + data if head else data)
-            if not last and self._caller.writing_paused and self._draining is None:
+        if transport is not None:
+            self._outbox.write(transport, head + data if head else data)
+            if last:
+                if self._draining is not None:
+                    self._resume()  # or the connection's next request would get no reply
+            elif self._caller.writing_paused and self._draining is None:
                 self._connection.transport.pause_reading()
                 self._draining = asyncio.create_task(self._resume_when_drained())
 
@@ -146,5 +170,9 @@ class Attempt:
         with suppress(ConnectionError):
             await self._call.request.writer.drain()
         self._draining = None
-        if not self.done.done() and not self._connection.closed:
+        if not self.done.done():
+            self._resume()
+
+    def _resume(self) -> None:
+        if not self._connection.closed:
             self._connection.transport.resume_reading()

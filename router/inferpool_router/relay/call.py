@@ -18,14 +18,6 @@ CALLER_LEFT = 499
 class Call:
     # Known once the body has been read.
     needs: Needs
-    request_id = b""
-    # How it is going.
-    attempts = 0
-    ticket: Ticket | None = None
-    lease: Lease | None = None
-    deadline: asyncio.Timeout | None = None
-    status = CALLER_LEFT
-    keep_alive = True
 
     def __init__(self, request: web.BaseRequest, path: str, body: Body) -> None:
         self.started = time.monotonic()
@@ -33,3 +25,11 @@ class Call:
         self.path = path
         self.headers = Headers(request.raw_headers)
         self.body = body
+        self.request_id = b""
+        # How it is going.
+        self.attempts = 0
+        self.ticket: Ticket | None = None
+        self.lease: Lease | None = None
+        self.deadline: asyncio.Timeout | None = None
+        self.status = CALLER_LEFT
+        self.keep_alive = True

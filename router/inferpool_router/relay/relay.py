@@ -3,7 +3,7 @@
 import asyncio
 import logging
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 
 from inferpool.errors import ApiError
 from inferpool.logs import fields
@@ -14,9 +14,10 @@ from inferpool_router.relay.attempt import Attempt, Outcome
 from inferpool_router.relay.call import Call
 from inferpool_router.relay.request_bytes import request_bytes
 from inferpool_router.selection.picker import Lease, Picker
-from inferpool_router.selection.queue import Queue, Ticket
+from inferpool_router.selection.queue import Queue, Ticket, no_worker
 from inferpool_router.settings import Settings
 from inferpool_router.upstream.origin import Unreachable
+from inferpool_router.upstream.outbox import Outbox
 
 log = logging.getLogger(__name__)
 
@@ -38,14 +39,18 @@ class Relay:
         self._picker = picker
         self._queue = queue
         self._metrics = metrics
+        self._outbox = Outbox()
         self._stopped: ApiError | None = None
         # Header lines to add to each reply.
         self.more_headers: Callable[[], bytes] = bytes
 
-    async def deliver(self, call: Call) -> None:
-        """Returns once a worker's reply has been written to the caller, or raises ApiError."""
+    def deliver(self, call: Call) -> Awaitable[None]:
+        """Ends once a worker's reply has been written to the caller, or raises ApiError."""
         if self._timeout is None and call.needs.timeout is None:
-            return await self._try_workers(call)
+            return self._try_workers(call)
+        return self._try_in_time(call)
+
+    async def _try_in_time(self, call: Call) -> None:
         own = call.needs.timeout and call.needs.timeout + _TIMEOUT_GRACE_SECONDS
         try:
             async with asyncio.timeout(_left(call, self._timeout, own)) as call.deadline:
@@ -80,14 +85,16 @@ class Relay:
                 return
             # A request that never reached a worker has put no load on one, and costs no try.
             failures += outcome is Outcome.FAILED
-            if outcome is not Outcome.FULL and self._is_hopeless(call, failures):
+            if outcome is Outcome.FULL:
+                self._check_hold_time(call, lease)
+            elif self._is_hopeless(call, failures):
                 message = f"every attempt failed; the last was {lease.worker.name}: {cause}"
                 raise self._stopped or ApiError(502, message, code="worker_failed")
         raise self._stopped
 
     async def _wait(self, call: Call) -> Lease:
         if call.ticket is None:
-            call.ticket = Ticket(call.needs, len(call.body.content), call.headers.api_key())
+            call.ticket = Ticket(call.needs, call.body.size, call.headers.api_key())
         start = time.monotonic()
         async with asyncio.timeout(_left(call, call.needs.timeout)):
             lease = await self._queue.wait(call.ticket)
@@ -97,20 +104,22 @@ class Relay:
     async def _send(self, call: Call, lease: Lease) -> tuple[Outcome, str]:
         origin = lease.worker.origin
         connection = origin.reuse()
+        # If a connection that seemed stale broke because the worker died, the try counts.
+        unreached = Outcome.UNREACHED
         while True:
             try:
                 connection = connection or await origin.connect()
             except Unreachable as error:
-                return Outcome.UNREACHED, str(error)
-            attempt = Attempt(call, lease.worker, connection, self._begin_reply)
+                return unreached, str(error)
+            attempt = Attempt(call, lease.worker, connection, self._outbox, self._begin_reply)
             try:
-                connection.send(*request_bytes(call, origin, lease.model), attempt)
+                connection.send(*request_bytes(call, origin, lease.model), attempt, self._outbox)
                 outcome = await attempt.done
             finally:
                 origin.give_back(connection)
             if outcome is not Outcome.FAILED or not connection.was_stale or self._stopped:
                 return outcome, attempt.cause
-            connection = None
+            connection, unreached = None, Outcome.FAILED
 
     def _begin_reply(self, call: Call) -> bytes:
         lease = call.lease
@@ -134,6 +143,12 @@ class Relay:
             log.warning("attempt failed", extra=details)
             worker.strikes += worker.state is State.READY
             self._fleet.set_aside(worker, cause)
+
+    def _check_hold_time(self, call: Call, lease: Lease) -> None:
+        """Workers that are slow to refuse could pass a request round without it ever queueing."""
+        waited = time.monotonic() - call.started
+        if call.attempts >= self._max_attempts and waited > lease.pool.hold_seconds:
+            raise no_worker(waited, f"every worker of {lease.model!r} is busy")
 
     def _is_hopeless(self, call: Call, failures: int) -> bool:
         """A pool's workers are replaced, which is worth waiting for. Static ones are not."""

@@ -148,8 +148,12 @@ class Queue:
         if not ticket.turn.done():
             waited = time.monotonic() - ticket.since
             why = _why_waiting(self._fleet, self._picker.plan(ticket.needs))
-            message = f"no worker became available within {waited:.0f} s: {why}"
-            self._settle(ticket, ApiError(503, message, code="no_worker_available", retry_after=5))
+            self._settle(ticket, no_worker(waited, why))
+
+
+def no_worker(waited: float, why: str) -> ApiError:
+    message = f"no worker became available within {waited:.0f} s: {why}"
+    return ApiError(503, message, code="no_worker_available", retry_after=5)
 
 
 def _why_waiting(fleet: Fleet, plan: Plan) -> str:

@@ -2,10 +2,13 @@
 
 import asyncio
 import zlib
+from collections.abc import Iterator
 
-from aiohttp import web
+from aiohttp import StreamReader, web
 
 from inferpool.errors import ApiError
+from inferpool_router.metadata import pieces
+from inferpool_router.metadata.pieces import Pieces
 from inferpool_router.server.memory import MIB, MemoryBudget
 
 # A sender holds memory that others may be waiting for, so it must keep up a pace.
@@ -23,9 +26,13 @@ class Body:
         self._limit = limit
         self._charged = 0
         # As the caller sent it, with its Content-Encoding; and decompressed.
-        self.sent: bytes | bytearray = b""
+        self.sent: Pieces = []
         self.encoding = b""
-        self.content: bytes | bytearray = b""
+        self.content = self.sent
+
+    @property
+    def size(self) -> int:
+        return sum(map(len, self.content))
 
     async def receive(self, request: web.BaseRequest, headers: dict[bytes, bytes]) -> None:
         if declared := int(headers.get(b"content-length", 0)):
@@ -34,53 +41,55 @@ class Body:
             if not self._budget.try_take(declared):
                 await self._budget.wait_for(declared)
             self._charged = declared
-        if declared and request.content.is_eof():
-            self.sent = self.content = request.content.read_nowait()
+        stream = request.content
+        if declared and stream.is_eof():
+            self.sent.append(stream.read_nowait())
         elif request.body_exists:
             if headers.get(b"expect", b"").lower() == b"100-continue" and request.transport:
                 request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            self.sent = self.content = await self._arrive(request, charged=bool(declared))
+            await self._arrive(stream, charged=bool(declared))
         if b"content-encoding" in headers and self.sent:
             self.encoding = headers[b"content-encoding"]
             self.content = await self._decompress()
 
     def release(self) -> None:
-        if self._charged:
-            self.sent = self.content = b""
-            charged, self._charged = self._charged, 0
+        if charged := self._charged:
+            self.sent = self.content = []
+            self._charged = 0
             self._budget.give_back(charged)
 
-    async def _arrive(self, request: web.BaseRequest, charged: bool) -> bytearray:
-        data = bytearray()
+    async def _arrive(self, stream: StreamReader, charged: bool) -> None:
+        size = 0
         try:
-            while not request.content.at_eof():
-                goal = len(data) + MIB
-                async with asyncio.timeout(_SECONDS_PER_MIB):
-                    while len(data) < goal and not request.content.at_eof():
-                        piece, _ = await request.content.readchunk()
-                        if not charged:
-                            self._charge(len(piece), len(data))
-                        data += piece
+            async with asyncio.timeout(_SECONDS_PER_MIB) as pace:
+                while not stream.at_eof():
+                    piece, _ = await stream.readchunk()
+                    if not charged:
+                        self._charge(len(piece), size)
+                    pieces.add(self.sent, piece)
+                    if size % MIB + len(piece) >= MIB:
+                        pace.reschedule(asyncio.get_running_loop().time() + _SECONDS_PER_MIB)
+                    size += len(piece)
         except TimeoutError:
             raise ApiError(408, "the request body arrived too slowly", code="timeout") from None
         except web.RequestPayloadError:
             raise ApiError(400, "the request body's framing is broken") from None
-        return data
 
-    async def _decompress(self) -> bytes | bytearray:
+    async def _decompress(self) -> Pieces:
         encoding = self.encoding.strip().lower().decode(errors="replace")
         if encoding in ("", "identity"):
             return self.sent
         if encoding not in ("gzip", "x-gzip", "deflate"):
             message = f"the content encoding {encoding!r} is not supported; use gzip or deflate"
             raise ApiError(415, message, code="unsupported_encoding")
-        content, inflater = bytearray(), zlib.decompressobj(_ZLIB_OR_GZIP)
+        content: Pieces = []
+        size, inflater = 0, zlib.decompressobj(_ZLIB_OR_GZIP)
         try:
-            for start in range(0, len(self.sent), MIB):
-                pending = bytes(self.sent[start : start + MIB])
+            for pending in _slices(self.sent):
                 while piece := inflater.decompress(pending, MIB):
-                    self._charge(len(piece), len(content))
-                    content += piece
+                    self._charge(len(piece), size)
+                    pieces.add(content, piece)
+                    size += len(piece)
                     pending = inflater.unconsumed_tail
                     await asyncio.sleep(0)
                 if inflater.unused_data:
@@ -101,3 +110,9 @@ class Body:
     def _too_large(self) -> ApiError:
         message = f"the request body is over this router's limit of {self._limit / MIB:g} MiB"
         return ApiError(413, message, code="payload_too_large")
+
+
+def _slices(body: Pieces) -> Iterator[bytes]:
+    for piece in body:
+        for start in range(0, len(piece), MIB):
+            yield bytes(piece[start : start + MIB])

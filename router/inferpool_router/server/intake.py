@@ -36,7 +36,7 @@ class Intake:
         call.request_id = headers.request_id(needs.request_id)
         if headers.routing:
             declared = self._fleet.catalog.capability_words
-            apply_routing_headers(needs, headers.routing, route, len(body.content), declared)
+            apply_routing_headers(needs, headers.routing, route, body.size, declared)
         if route is END_SESSION:
             apply_session(needs, call.path.rpartition("/")[2])
             if needs.session_worker is None:

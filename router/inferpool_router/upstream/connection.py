@@ -7,6 +7,8 @@ from typing import Protocol, cast
 
 import httptools
 
+from inferpool_router.upstream.outbox import SMALL_BYTES, Outbox
+
 Buffer = bytes | bytearray | memoryview
 ReplyHeaders = list[tuple[bytes, bytes]]
 
@@ -40,7 +42,7 @@ class Connection(asyncio.Protocol):
         self.closed = False
         self.idle_sweeps = 0
 
-    def send(self, head: bytes, body: Sequence[Buffer], receiver: Receiver) -> None:
+    def send(self, head: bytes, body: Sequence[Buffer], receiver: Receiver, outbox: Outbox) -> None:
         self._receiver = receiver
         self._headers = []
         self._status = self._head_bytes = 0
@@ -49,8 +51,8 @@ class Connection(asyncio.Protocol):
         self._uses += 1
         if self.closed:
             self.fail("it closed the connection")
-        elif len(body) == 1 and len(body[0]) < 16384:
-            self.transport.write(head + body[0])
+        elif len(body) == 1 and len(body[0]) < SMALL_BYTES:
+            outbox.write(self.transport, head + body[0])
         else:
             self._unsent = deque(
                 memoryview(part)[start : start + _SLICE_BYTES]
@@ -112,7 +114,7 @@ class Connection(asyncio.Protocol):
         receiver = self._receiver
         if receiver is None:
             return self.close()
-        had_head = self._status
+        had_head, pieces = self._status, self._pieces
         try:
             self._parser.feed_data(data)
         except (httptools.HttpParserError, httptools.HttpParserUpgrade):
@@ -126,8 +128,8 @@ class Connection(asyncio.Protocol):
                     self.fail("its reply's headers are too long")
                 return None
             receiver.on_head(self._status, self._headers)
-        body = b"".join(self._pieces)
-        self._pieces.clear()
+        body = b"".join(pieces)
+        pieces.clear()
         if self._complete:
             self._receiver = None
         return receiver.on_body(body, self._complete)

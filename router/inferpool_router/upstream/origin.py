@@ -8,6 +8,7 @@ from functools import cache
 from urllib.parse import urlsplit
 
 from inferpool_router.upstream.connection import Connection, ReplyHeaders
+from inferpool_router.upstream.outbox import Outbox
 
 CONNECT_SECONDS = 3
 _FETCH_SECONDS = 5
@@ -89,7 +90,7 @@ class Origin:
             connection = self.reuse() or await self.connect()
             reply = _WholeReply()
             try:
-                connection.send(head, [b""], reply)
+                connection.send(head, [], reply, Outbox())
                 async with asyncio.timeout(_FETCH_SECONDS):
                     await reply.done.wait()
             except TimeoutError:
