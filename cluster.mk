@@ -4,6 +4,7 @@ DOCKER ?= docker
 TAG ?= $(shell sed -n 's/^version = "\(.*\)"/\1/p' pyproject.toml)
 IMAGES ?= control worker-cpu worker-gpu
 KIND_CLUSTER := inferpool-e2e
+FAKE_GPUS := {"nvidia.com/gpu": "8"}
 
 image = $(if $(REGISTRY),$(REGISTRY)/)inferpool-$(1):$(TAG)
 
@@ -40,6 +41,8 @@ else
 	$(MAKE) images IMAGES="control worker-cpu"
 	export KUBECONFIG=$$(mktemp) && kind create cluster --name $(KIND_CLUSTER) --wait 2m && \
 	trap 'kind delete cluster --name $(KIND_CLUSTER); rm -f $$KUBECONFIG' EXIT && \
+	kubectl patch node $(KIND_CLUSTER)-control-plane --subresource status --type merge \
+		--patch '{"status": {"capacity": $(FAKE_GPUS), "allocatable": $(FAKE_GPUS)}}' && \
 	kind load docker-image --name $(KIND_CLUSTER) $(call image,control) $(call image,worker-cpu) && \
 	$(E2E)
 endif

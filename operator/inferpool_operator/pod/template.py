@@ -20,7 +20,7 @@ class BadTemplate(ValueError):
 
 def spec_digest(spec: PoolSpec) -> str:
     """Changes when the pool's owner changes the workers, and not when a release adds a field."""
-    unused = _NOT_IN_THE_POD | ({"extra_routes"} if spec.engine == "onnx" else set())
+    unused = _NOT_IN_THE_POD | ({"extra_routes", "health_path"} if spec.engine == "onnx" else set())
     return digest(spec.model_dump(mode="json", exclude=unused, exclude_defaults=True))
 
 
