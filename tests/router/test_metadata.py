@@ -93,33 +93,9 @@ def ours(*arguments, **options):
 
 
 kinds = st.sampled_from(["text", "tool_result", *(k for ks in PART_TYPES.values() for k in ks)])
-odd = st.sampled_from(
-    [
-        None,
-        True,
-        False,
-        0,
-        1.5,
-        "",
-        " ",
-        "m",
-        "audio",
-        "true",
-        'é"\\',
-        "],{",
-        [],
-        {},
-        [[]],
-        [None],
-        ["audio"],
-        ["text", {"a": 1}, "audio"],
-        [["audio"]],
-        {"audio": 1},
-        ["image"],
-        IMAGE,
-        [IMAGE],
-    ]
-)
+SCALARS = [None, True, False, 0, 1.5, "", " ", "m", "audio", "true", 'é"\\', "],{"]
+LISTS = [[], [[]], [None], ["audio"], ["text", {"a": 1}, "audio"], [["audio"]], ["image"], [IMAGE]]
+odd = st.sampled_from([*SCALARS, *LISTS, {}, {"audio": 1}, IMAGE])
 
 
 def lists_of(shape):
