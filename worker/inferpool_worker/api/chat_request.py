@@ -1,0 +1,144 @@
+"""The body of `POST /v1/chat/completions`. The other chat protocols translate into it."""
+
+from typing import Annotated, Any, Literal
+
+from pydantic import Field
+
+from inferpool_worker.api.fields import OpenAiFields
+from inferpool_worker.api.structure import ResponseFormat
+from inferpool_worker.parsing.call_formats import NAME_PATTERN
+from inferpool_worker.parsing.plan import Schema
+from inferpool_worker.schema import Body, History, Refused, Unsupported
+
+ToolName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
+Budget = Annotated[int, Field(ge=0)]
+Effort = Literal["none", "minimal", "low", "medium", "high", "xhigh", "max"]
+TopLogprobs = Annotated[int, Field(ge=0, le=20)]
+
+
+class Cacheable(Body):
+    """Takes the hints that clients put on parts and tools. Every prefix is cached anyway."""
+
+    cache_control: dict[str, Any] | None = None
+    prompt_cache_breakpoint: dict[str, Any] | None = None
+
+
+class TextPart(Cacheable):
+    type: Literal["text"]
+    text: str
+
+
+class MediaPart(History):
+    type: Literal[
+        "image", "image_url", "audio", "audio_url", "input_audio", "video", "video_url", "file"
+    ]
+
+
+class Instruction(Cacheable):
+    role: Literal["system", "developer", "user"]
+    content: str | list[Annotated[TextPart | MediaPart, Field(discriminator="type")]]
+    name: str | None = None
+
+
+class ToolResult(Cacheable):
+    role: Literal["tool"]
+    content: str | list[Annotated[TextPart | MediaPart, Field(discriminator="type")]]
+    tool_call_id: str
+    name: str | None = None
+
+
+class AnswerPart(History):
+    type: Literal["text", "refusal"]
+    text: str = ""
+    refusal: str = ""
+
+
+class CalledFunction(History):
+    name: str
+    arguments: str = ""
+
+
+class ToolCall(History):
+    id: str = ""
+    type: Literal["function"] = "function"
+    function: CalledFunction
+
+
+class Answer(History):
+    role: Literal["assistant"]
+    content: str | list[AnswerPart] = ""
+    tool_calls: list[ToolCall] = []
+    reasoning: str | None = None
+    reasoning_content: str | None = None
+    name: str | None = None
+    function_call: Unsupported = None
+
+
+ChatMessage = Annotated[Instruction | ToolResult | Answer, Field(discriminator="role")]
+
+
+class Function(Body):
+    name: ToolName
+    description: str | None = None
+    parameters: Schema | None = None
+    strict: bool = True  # schemas are enforced either way
+
+
+class Tool(Cacheable):
+    type: Literal["function"]
+    function: Function
+
+
+class FunctionName(Body):
+    name: str
+
+
+class NamedTool(Body):
+    type: Literal["function"]
+    function: FunctionName
+
+
+class Thinking(Body):
+    # With the last two, the model decides.
+    type: Literal["enabled", "disabled", "adaptive", "between_tools"]
+    budget_tokens: Budget | None = None
+    display: Literal["summarized", "omitted"] | None = None
+
+
+class Prediction(Body):
+    type: Literal["content"]
+    content: str | list[TextPart]
+
+
+class Conversation(Body):
+    """What the prompt is made from."""
+
+    messages: list[ChatMessage] = Field(min_length=1)
+    continue_final_message: bool = False
+    chat_template_kwargs: dict[str, Any] = {}
+    tools: list[Tool] = Field([], max_length=512)
+    tool_choice: Literal["auto", "none", "required"] | NamedTool | None = None
+    thinking: Thinking | None = None
+    thinking_budget: Budget | None = None
+    thinking_token_budget: Budget | None = None
+    max_thinking_tokens: Budget | None = None
+    reasoning_effort: Effort | None = None
+    enable_thinking: bool | None = None
+
+
+class ChatRequest(OpenAiFields, Conversation):
+    parallel_tool_calls: bool = True
+    response_format: ResponseFormat | None = None
+    logprobs: bool = False
+    top_logprobs: TopLogprobs | None = None
+    prediction: Prediction | None = None
+
+    # These pass only at their neutral values.
+    modalities: list[Literal["text"]] = []
+    verbosity: Literal["medium"] = "medium"
+    function_call: Literal["none"] = "none"
+    functions: Unsupported = None
+    audio: Unsupported = None
+    images: Unsupported = None
+    moderation: Unsupported = None
+    web_search_options: Refused = None

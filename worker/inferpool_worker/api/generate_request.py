@@ -1,0 +1,183 @@
+"""The body of `POST /v1/generate`, which takes and returns token ids."""
+
+import base64
+import dataclasses
+from typing import Annotated, Literal
+
+import numpy as np
+from pydantic import Field
+
+from inferpool_worker.api.fields import Controls, Count, Decoding, Word
+from inferpool_worker.api.prepare import (
+    BeamDefaults,
+    Length,
+    checked_tokens,
+    chosen_adapter,
+    generation_of,
+)
+from inferpool_worker.api.wire import fields_named
+from inferpool_worker.arrays import Floats, Tokens, as_tokens
+from inferpool_worker.generation import Generation
+from inferpool_worker.models.lora import Adapter
+from inferpool_worker.sampling.fields import TokenId
+from inferpool_worker.sampling.penalties import LARGEST
+from inferpool_worker.schema import Body, Refused, Unsupported, invalid
+from inferpool_worker.served import TextModel
+
+_BEAM_DEFAULTS = BeamDefaults(length_penalty=0.0, early_stopping=1, returns_all=True)
+_LONGEST_DRAFT = 64
+
+_Bytes = str | list[Annotated[int, Field(ge=0, le=255)]]
+
+
+class Tensor(Body):
+    shape: list[int] = []
+    data: _Bytes
+
+
+class OutputConfig(Body):
+    return_log_probs: bool = False
+    return_context_logits: bool = False
+    return_generation_logits: bool = False
+    return_encoder_output: bool = False
+    exclude_input_from_output: bool = False
+
+
+class LoraConfig(Body):
+    task_id: int = Field(ge=-1)
+    weights: Refused = None
+    config: Refused = None
+
+
+class DraftConfig(Body):
+    tokens: list[TokenId] = Field(max_length=_LONGEST_DRAFT)
+    logits: Refused = None
+    acceptance_threshold: Refused = None
+    fast_logits: Refused = None
+
+
+class GenerateRequest(Controls):
+    input_token_ids: list[TokenId] = Field(min_length=1)
+    max_tokens: int = Field(ge=1)
+    model: str | None = None
+    streaming: bool = False
+    sampling_config: Decoding = Decoding.model_construct()
+    output_config: OutputConfig = OutputConfig.model_construct()
+    num_return_sequences: Count | None = None
+    return_all_generated_tokens: bool = False
+    end_id: TokenId | None = None
+    pad_id: TokenId = 0  # masked positions never reach a result, whatever fills them
+    bad_words: list[Word] = Field([], max_length=1024)
+    stop_words: list[Word] = Field([], max_length=1024)
+    embedding_bias: _Bytes | Tensor | None = None
+    position_ids: list[TokenId] | None = None
+    client_id: Annotated[int, Field(ge=0, lt=2**64)] | None = None
+    priority: float = Field(0.5, ge=0, le=1)
+    lora_config: LoraConfig | None = None
+    external_draft_tokens_config: DraftConfig | None = None
+    request_type: Literal[0] = 0
+
+    encoder_input_token_ids: Unsupported = None
+    encoder_input_features: Unsupported = None
+    encoder_output_length: Unsupported = None
+    context_phase_params: Refused = None
+    prompt_tuning_config: Refused = None
+    lookahead_config: Refused = None
+    eagle_config: Refused = None
+    logits_post_processor_name: Refused = None
+    cross_attention_mask: Refused = None
+    skip_cross_attn_blocks: Refused = None
+
+
+def token_generation(model: TextModel, body: GenerateRequest) -> Generation:
+    prompt, output = (
+        checked_tokens(model, body.input_token_ids, "input_token_ids"),
+        body.output_config,
+    )
+    checked_tokens(model, [body.pad_id], "pad_id")
+    if output.return_encoder_output:
+        raise invalid("output_config.return_encoder_output", "the model has no encoder")
+    decoding, length = _decoding(body), Length(body.max_tokens)
+    with fields_named({name: f"sampling_config.{name}" for name in Decoding.model_fields}):
+        base = generation_of(
+            model, prompt, "input_token_ids", length, decoding, body, _BEAM_DEFAULTS
+        )
+    _check_tensor_size(model, base, output)
+    ending = dataclasses.replace(
+        base.ending,
+        stop_words=tuple(checked_tokens(model, word, "stop_words") for word in body.stop_words),
+    )
+    if body.end_id is not None:
+        eos = frozenset(checked_tokens(model, [body.end_id], "end_id"))
+        ending = dataclasses.replace(ending, eos=eos)
+    draft = body.external_draft_tokens_config
+    if draft and base.beams:
+        raise invalid("external_draft_tokens_config", "does not go with a beam search")
+    interim = body.streaming and body.return_all_generated_tokens
+    return dataclasses.replace(
+        base,
+        ending=ending,
+        beams=base.beams and dataclasses.replace(base.beams, interim=interim),
+        bad_words=tuple(checked_tokens(model, word, "bad_words") for word in body.bad_words),
+        bias=None if body.embedding_bias is None else _bias(model, body.embedding_bias),
+        logprobs=0 if output.return_log_probs else None,
+        keep_prompt_logits=output.return_context_logits,
+        keep_logits=output.return_generation_logits,
+        adapter=_adapter(model, body),
+        positions=_positions(model, body),
+        first_draft=checked_tokens(
+            model, draft.tokens if draft else (), "external_draft_tokens_config.tokens"
+        ),
+    )
+
+
+def _decoding(body: GenerateRequest) -> Decoding:
+    decoding, count = body.sampling_config, body.num_return_sequences
+    if count is None:
+        return decoding
+    if decoding.one_of("n", "num_return_sequences") not in (None, count):
+        raise invalid("num_return_sequences", "disagrees with its alias in sampling_config")
+    return decoding.model_copy(update={"num_return_sequences": count})
+
+
+def _check_tensor_size(model: TextModel, generation: Generation, output: OutputConfig) -> None:
+    rows = len(generation.prompt) * output.return_context_logits
+    rows += generation.ending.max_tokens * output.return_generation_logits
+    rows *= generation.beams.width if generation.beams else generation.choices
+    if 4 * rows * model.logits_width > model.settings.max_tensor_mib * 2**20:
+        problem = f"the logits could exceed the limit of {model.settings.max_tensor_mib} MiB"
+        raise invalid("output_config", problem)
+
+
+def _bias(model: TextModel, tensor: str | list[int] | Tensor) -> Floats:
+    given = tensor.data if isinstance(tensor, Tensor) else tensor
+    try:
+        data = base64.b64decode(given, validate=True) if isinstance(given, str) else bytes(given)
+        values = np.frombuffer(data, "<f4")
+    except ValueError:
+        raise invalid("embedding_bias", "is not float32 values, in base64 or as bytes") from None
+    if len(values) not in (model.logits_width, model.markup.vocabulary.size):
+        raise invalid("embedding_bias", f"needs a value for each of {model.logits_width} tokens")
+    if not np.isfinite(values).all():
+        raise invalid("embedding_bias", "has a value that is not finite")
+    return values.clip(-LARGEST, LARGEST).astype(np.float32)
+
+
+def _adapter(model: TextModel, body: GenerateRequest) -> Adapter | None:
+    if body.lora_config is None or body.lora_config.task_id == -1:
+        return chosen_adapter(model, body.model, None)
+    if body.lora_config.task_id >= len(model.adapters):
+        raise invalid("lora_config.task_id", f"the model has {len(model.adapters)} adapters")
+    return list(model.adapters.values())[body.lora_config.task_id]
+
+
+def _positions(model: TextModel, body: GenerateRequest) -> Tokens | None:
+    if (positions := body.position_ids) is None:
+        return None
+    if not model.runner.takes_positions:
+        raise invalid("position_ids", "the model's graph has no such input")
+    if len(positions) != len(body.input_token_ids):
+        raise invalid("position_ids", "needs one for each input token")
+    if max(*positions, positions[-1] + body.max_tokens - 1) >= model.context:
+        raise invalid("position_ids", f"would reach past the context of {model.context} tokens")
+    return as_tokens(positions)

@@ -1,0 +1,186 @@
+"""Runs a request on the engine, and sends its deltas back in a protocol's shape."""
+
+import dataclasses
+import math
+import secrets
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
+from contextlib import suppress
+from typing import NamedTuple
+
+from aiohttp import web
+
+from inferpool.errors import ApiError
+from inferpool_worker import metrics
+from inferpool_worker.api.state import ARRIVAL, TENANT
+from inferpool_worker.api.wire import json_response
+from inferpool_worker.engine.job import Job
+from inferpool_worker.events import Block, Delta, Part
+from inferpool_worker.generation import Generation
+from inferpool_worker.served import TextModel
+
+_STREAM_HEADERS = {
+    "Content-Type": "text/event-stream",
+    "Cache-Control": "no-cache",
+    "X-Accel-Buffering": "no",
+}
+
+
+class Usage(NamedTuple):
+    prompt: int
+    cached: int
+    generated: int
+    reasoning: int
+    accepted_drafts: int
+
+
+class Reply(ABC):
+    """A protocol's view of one request's answer. `results` holds all that has arrived so far."""
+
+    def __init__(self, model: TextModel, generations: list[Generation]) -> None:
+        self.model, self.generations = model, generations
+        self.vocabulary = model.markup.vocabulary
+        self.id, self.created = secrets.token_hex(12), int(time.time())
+        self.results = [Delta(i) for i in range(sum(g.choices for g in generations))]
+        self.unfinished = len(self.results)
+        # Called once the last choice has ended, and before the caller can know.
+        self.on_finish: Callable[[], None] = lambda: None
+
+    def record(self, delta: Delta) -> None:
+        if not delta.interim:
+            self.results[delta.index].extend(delta)
+        if delta.finish and not delta.interim:
+            self.unfinished -= 1
+            if not self.unfinished:
+                self.on_finish()
+
+    @property
+    def usage(self) -> Usage:
+        firsts = self.results[:: self.generations[0].choices]
+        return Usage(
+            prompt=sum(len(generation.prompt) for generation in self.generations),
+            cached=sum(result.cached_tokens for result in firsts),
+            generated=sum(len(result.tokens) for result in self.results),
+            reasoning=sum(result.reasoning_tokens for result in self.results),
+            accepted_drafts=sum(result.accepted_drafts for result in self.results),
+        )
+
+    @abstractmethod
+    def whole(self) -> object:
+        """The body of an unstreamed reply."""
+
+    def opening(self) -> bytes:
+        return b""
+
+    @abstractmethod
+    def events(self, delta: Delta) -> bytes:
+        """For a delta that has just been recorded."""
+
+    def closing(self) -> bytes:
+        return b""
+
+    @abstractmethod
+    def failure(self, error: ApiError) -> bytes:
+        """Ends a stream in place of `closing`."""
+
+
+class BlockReply(Reply):
+    """For protocols that stream a single choice as blocks which open, grow and close."""
+
+    def __init__(self, model: TextModel, generations: list[Generation]) -> None:
+        super().__init__(model, generations)
+        self.position = -1  # of the open block
+        self._open: Block | None = None
+        self._texts: list[str] = []
+
+    def events(self, delta: Delta) -> bytes:
+        events = []
+        for block in delta.blocks():
+            if (
+                self._open is None
+                or block.part is Part.CALL
+                or (block.part not in (self._open.part, Part.ARGUMENTS))
+            ):
+                events.append(self._close_block(last=False))
+                self.position, self._open = self.position + 1, block._replace(text="")
+                events.append(self.block_opened(self._open))
+            if block.text:
+                self._texts.append(block.text)
+                events.append(self.block_grew(self._open, block.text, delta))
+        if delta.finish:
+            events.append(self._close_block(last=True))
+        return b"".join(events)
+
+    def _close_block(self, *, last: bool) -> bytes:
+        text, self._texts = "".join(self._texts), []
+        return self.block_closed(self._open._replace(text=text), last) if self._open else b""
+
+    @abstractmethod
+    def block_opened(self, block: Block) -> bytes: ...
+
+    @abstractmethod
+    def block_grew(self, block: Block, text: str, delta: Delta) -> bytes: ...
+
+    @abstractmethod
+    def block_closed(self, block: Block, last: bool) -> bytes: ...
+
+
+async def respond(
+    request: web.Request,
+    reply: Reply,
+    *,
+    stream: bool,
+    timeout: float | None,
+    priority: float = 0.5,
+) -> web.StreamResponse:
+    seconds = min(timeout or math.inf, reply.model.settings.request_timeout or math.inf)
+    generations = [dataclasses.replace(g, tenant=request[TENANT]) for g in reply.generations]
+    job = Job(generations, request[ARRIVAL] + seconds, priority)
+    with reply.model.engine.running(job):
+        # Nothing is sent before the first token, so that an early failure has its own status.
+        deltas = await job.next_deltas()
+        metrics.FIRST_TOKEN_SECONDS.observe(time.monotonic() - request[ARRIVAL])
+        try:
+            if stream:
+                return await _stream(request, reply, job, deltas)
+            return await _collect(reply, job, deltas)
+        finally:
+            usage = reply.usage
+            metrics.PROMPT_TOKENS.inc(usage.prompt)
+            metrics.CACHED_TOKENS.inc(usage.cached)
+            metrics.GENERATED_TOKENS.inc(usage.generated)
+            metrics.ACCEPTED_DRAFTS.inc(usage.accepted_drafts)
+
+
+async def _collect(reply: Reply, job: Job, deltas: list[Delta]) -> web.Response:
+    while True:
+        for delta in deltas:
+            reply.record(delta)
+        if not reply.unfinished:
+            return json_response(reply.whole())
+        deltas = await job.next_deltas()
+
+
+async def _stream(
+    request: web.Request, reply: Reply, job: Job, deltas: list[Delta]
+) -> web.StreamResponse:
+    response, events = web.StreamResponse(headers=_STREAM_HEADERS), [reply.opening()]
+    with suppress(ConnectionError):
+        await response.prepare(request)
+        try:
+            while True:
+                for delta in deltas:
+                    reply.record(delta)
+                    events.append(reply.events(delta))
+                if not reply.unfinished:
+                    break
+                if data := b"".join(events):
+                    await response.write(data)
+                events = []
+                deltas = await job.next_deltas()
+            events.append(reply.closing())
+        except ApiError as error:
+            events.append(reply.failure(error))
+        await response.write_eof(b"".join(events))
+    return response

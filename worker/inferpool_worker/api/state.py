@@ -1,0 +1,69 @@
+"""What every handler shares: the loaded model, and how busy the worker is."""
+
+import secrets
+import time
+
+from aiohttp import web
+
+from inferpool.capabilities import CHAT, EMBEDDING, Load
+from inferpool.errors import ApiError
+from inferpool_worker.api.session_store import SessionStore
+from inferpool_worker.encoders.embedder import Embedder
+from inferpool_worker.schema import invalid
+from inferpool_worker.served import Served, TextModel
+from inferpool_worker.settings import Settings
+
+
+class State:
+    def __init__(self, settings: Settings) -> None:
+        self.settings = settings
+        self.names = [*settings.names, *settings.adapter]
+        self.worker_id = secrets.token_hex(6)
+        self.sessions = SessionStore(self.worker_id, settings.max_sessions)
+        self.revision: str | None = None
+        self.draining = False
+        self.in_flight = 0
+        self.body_bytes = 0  # of the requests in flight
+        self.last_busy = time.monotonic()
+        self._served: Served | None = None
+
+    def become_ready(self, served: Served, revision: str | None) -> None:
+        self._served, self.revision, self.last_busy = served, revision, time.monotonic()
+
+    @property
+    def served(self) -> Served:
+        if self._served is None:
+            raise ApiError(503, "the model is loading", code="model_loading", retry_after=1)
+        return self._served
+
+    def load(self) -> Load:
+        running = min(self.in_flight, self._served.concurrency if self._served else 0)
+        idle = 0.0 if self.in_flight else time.monotonic() - self.last_busy
+        return Load(running, self.in_flight - running, idle)
+
+    def require(self, name: str | None, capability: str | None = None) -> Served:
+        """The model that a request names. With only one loaded, None stands for it."""
+        if name is not None and name not in self.names:
+            message = f"the model {name[:256]!r} is not served here; try {', '.join(self.names)}"
+            raise ApiError(404, message, param="model", code="model_not_found")
+        if capability and capability not in self.served.capabilities:
+            raise invalid("model", f"lacks the capability {capability}", "unsupported_capability")
+        return self.served
+
+    def text_model(self, name: str | None) -> TextModel:
+        model = self.require(name, CHAT).text
+        assert model is not None
+        return model
+
+    def embedder(self, name: str) -> Embedder:
+        embedder = self.require(name, EMBEDDING).embedder
+        assert embedder is not None
+        return embedder
+
+
+STATE = web.AppKey("state", State)
+# When the request arrived, by time.monotonic.
+ARRIVAL = web.RequestKey("arrival", float)
+# Whose caches and sessions the request may use. Without keys there is a single tenant.
+TENANT = web.RequestKey("tenant", str)
+BODY = web.RequestKey("body", bytearray)

@@ -1,0 +1,77 @@
+"""Structured output: `response_format`, and the grammar that enforces a turn's plan."""
+
+import dataclasses
+from functools import lru_cache
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from inferpool_worker.generation import Generation
+from inferpool_worker.parsing import harmony
+from inferpool_worker.parsing.plan import OutputPlan, Schema
+from inferpool_worker.parsing.turn_grammar import harmony_grammar, text_grammar
+from inferpool_worker.sampling.grammar import Grammar
+from inferpool_worker.schema import Body, invalid
+from inferpool_worker.served import TextModel
+from inferpool_worker.text.vocabulary import Vocabulary
+
+_LONGEST_GRAMMAR = 2**20  # characters
+
+
+class PlainFormat(Body):
+    type: Literal["text", "json_object"]
+
+
+class NamedSchema(Body):
+    name: str | None = None
+    description: str | None = None
+    json_schema: Schema = Field(alias="schema")
+    strict: bool = True  # schemas are enforced either way
+
+
+class SchemaFormat(Body):
+    type: Literal["json_schema"]
+    json_schema: NamedSchema
+
+
+ResponseFormat = Annotated[PlainFormat | SchemaFormat, Field(discriminator="type")]
+
+
+def answer_schema(given: PlainFormat | SchemaFormat | None) -> Schema | None:
+    if isinstance(given, SchemaFormat):
+        return given.json_schema.json_schema
+    return {"type": "object"} if given and given.type == "json_object" else None
+
+
+def constrained(model: TextModel, generation: Generation, plan: OutputPlan) -> Generation:
+    """The generation, with its output parsed and constrained as the plan says."""
+    vocabulary, grammar = model.markup.vocabulary, None
+    param = "tools" if plan.tools else "response_format"
+    if plan.tools or plan.answer_schema is not None:
+        if generation.beams:
+            raise invalid(param, "does not go with a beam search")
+        if plan.tools and plan.answer_schema is not None:  # so that each is blamed for its own
+            _grammar(vocabulary, OutputPlan(answer_schema=plan.answer_schema), "response_format")
+        grammar = _grammar(vocabulary, plan, param)
+    after_budget = None
+    may_be_cut = plan.thinking_budget is not None or generation.ending.loops is not None
+    if may_be_cut and plan.reasoning != "none" and not generation.beams:
+        after_budget = _grammar(vocabulary, plan, param, may_think=False)
+    return dataclasses.replace(
+        generation, output=plan, grammar=grammar, grammar_after_budget=after_budget
+    )
+
+
+def _grammar(
+    vocabulary: Vocabulary, plan: OutputPlan, param: str, *, may_think: bool = True
+) -> Grammar | None:
+    if plan.reasoning == "harmony":
+        lark = harmony_grammar(plan, harmony.find_markers(vocabulary), may_think=may_think)
+    elif (lark := text_grammar(plan, may_think=may_think) or "") == "":
+        return None
+    if len(lark) > _LONGEST_GRAMMAR:
+        raise invalid(param, "the schemas are above the limit of 1 MiB")
+    return _compiled(lark, vocabulary, param)
+
+
+_compiled = lru_cache(maxsize=16)(Grammar)

@@ -1,0 +1,40 @@
+"""Runs the scheduler on a thread of its own, so that the event loop never waits for the model."""
+
+import asyncio
+import queue
+import threading
+import time
+from collections.abc import Iterator
+from contextlib import contextmanager
+
+from inferpool_worker import metrics
+from inferpool_worker.engine.job import Job, deliver
+from inferpool_worker.engine.scheduler import Scheduler
+
+
+class Engine:
+    def __init__(self, scheduler: Scheduler, loop: asyncio.AbstractEventLoop) -> None:
+        self._scheduler, self._loop = scheduler, loop
+        self._inbox: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        pool = scheduler.cache.pool
+        metrics.KV_USAGE.set_function(lambda: pool.in_use / pool.size)
+        self.thread = threading.Thread(target=self._work, name="engine", daemon=True)
+        self.thread.start()
+
+    @contextmanager
+    def running(self, job: Job) -> Iterator[None]:
+        """Leaving the block, for any reason, frees the job's sequences at the next step."""
+        self._inbox.put(job)
+        try:
+            yield
+        finally:
+            job.cancelled = True
+
+    def _work(self) -> None:
+        while True:
+            while not (self._scheduler.busy and self._inbox.empty()):
+                self._scheduler.add(self._inbox.get())
+            started = time.perf_counter()
+            if mail := self._scheduler.step():
+                self._loop.call_soon_threadsafe(deliver, mail)
+            metrics.STEP_SECONDS.observe(time.perf_counter() - started)

@@ -1,0 +1,166 @@
+"""Which slot and blocks each running sequence holds, and how much of it is already computed."""
+
+import heapq
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from inferpool_worker.arrays import Tokens, as_tokens
+from inferpool_worker.engine.blocks import BLOCK_TOKENS, Block, BlockPool
+from inferpool_worker.engine.runner import Runner
+from inferpool_worker.generation import Generation
+
+
+def blocks_for(tokens: int) -> int:
+    return -(-tokens // BLOCK_TOKENS)
+
+
+def common_length(first: Tokens | bytes, second: Tokens | bytes) -> int:
+    left, right = (np.frombuffer(bytes(tokens), np.int32) for tokens in (first, second))
+    length = min(len(left), len(right))
+    differences = np.flatnonzero(left[:length] != right[:length])
+    return int(differences[0]) if len(differences) else length
+
+
+@dataclass(eq=False, slots=True)
+class Sequence:
+    generation: Generation
+    tokens: Tokens
+    computed: int = 0  # leading tokens whose KV is in the cache
+    slot: int = -1  # none while it waits
+    blocks: list[Block] = field(default_factory=list)
+    block_ids: Tokens = field(default_factory=as_tokens)
+    published: int = 0  # leading blocks that are in the prefix tree
+
+    def block_tokens(self, index: int, end: int) -> bytes:
+        start = index * BLOCK_TOKENS
+        return self.tokens[start : min(start + BLOCK_TOKENS, end)].tobytes()
+
+
+class KvCache:
+    def __init__(self, runner: Runner) -> None:
+        self.pool = BlockPool(runner.blocks)
+        self._memory = runner.slot_memory
+        self._free_slots = list(range(runner.slots))
+        self._held = 0  # blocks in all sequences, a shared one counted for each
+
+    def cached_blocks(self, sequence: Sequence, limit: int) -> list[Block]:
+        """The whole blocks that the tree has for the first `limit` tokens."""
+        path, block = [], self.pool.root(sequence.generation.scope)
+        for index in range(limit // BLOCK_TOKENS):
+            if (child := block.children.get(sequence.block_tokens(index, limit))) is None:
+                break
+            path.append(block := child)
+        return path
+
+    def has_room(self, blocks: int, shared: list[Block] | None = None) -> bool:
+        """For that many more blocks in one sequence, of which `shared` exist already."""
+        if self._memory:  # each row has its own copy
+            return self._held + blocks <= self.pool.size
+        return blocks - sum(block.users > 0 for block in shared or ()) <= self.pool.available
+
+    def open(self, sequence: Sequence, reusable: int) -> None:
+        """Give it a slot, and whatever the cache has of its first `reusable` tokens."""
+        self.pool.expire()
+        sequence.slot = heapq.heappop(self._free_slots)
+        self._share(sequence, self.cached_blocks(sequence, reusable))
+        sequence.computed = sequence.published * BLOCK_TOKENS
+        for index in range(sequence.published):
+            self._set_retention(sequence, index)
+        if self._memory:
+            # A row is a copy, so it can also start with a part of a block.
+            length, block = self._best_partial_block(sequence, reusable)
+            self._memory.load(sequence.slot, sequence.block_ids + as_tokens([block] * (length > 0)))
+            sequence.computed += length
+
+    def _best_partial_block(self, sequence: Sequence, limit: int) -> tuple[int, int]:
+        wanted = sequence.block_tokens(sequence.published, limit)
+        children = self._last_published(sequence).children.values() if wanted else ()
+        alike = (child for child in children if child.tokens[:4] == wanted[:4])
+        return max(((common_length(c.tokens, wanted), c.id) for c in alike), default=(0, 0))
+
+    def reserve(self, sequence: Sequence, length: int) -> bool:
+        missing = blocks_for(length) - len(sequence.blocks)
+        if missing > 0 and not self.has_room(missing):
+            return False
+        for _ in range(missing):
+            self._append(sequence, self.pool.allocate())
+        return True
+
+    def publish(self, sequence: Sequence) -> None:
+        """Offer the blocks that have filled up to other sequences."""
+        while (sequence.published + 1) * BLOCK_TOKENS <= sequence.computed:
+            if not self._publish_next(sequence):
+                return
+
+    def _publish_next(self, sequence: Sequence) -> bool:
+        index = sequence.published
+        if sequence.generation.positions is not None or index == len(sequence.blocks):
+            return False
+        parent, block = self._last_published(sequence), sequence.blocks[index]
+        tokens = sequence.block_tokens(index, sequence.computed)
+        if twin := parent.children.get(tokens):
+            self.pool.acquire(twin)
+            self.pool.release(block)
+            sequence.blocks[index], sequence.block_ids[index] = twin, twin.id
+        else:
+            block.tokens, block.parent, parent.children[tokens] = tokens, parent, block
+            if self._memory:
+                self._memory.store(sequence.slot, index, block.id)
+        self._set_retention(sequence, index)
+        sequence.published += 1
+        return True
+
+    def fork(self, source: Sequence, target: Sequence) -> None:
+        """Make `target`, which may be running already, a copy of `source`."""
+        kept = min(target.computed, common_length(source.tokens, target.tokens))
+        self._release_blocks(target)
+        if target.slot < 0:
+            target.slot = heapq.heappop(self._free_slots)
+        self._share(target, source.blocks[: source.published])
+        target.tokens = source.tokens[:]
+        # Blocks are shared only whole, so the tokens after the last whole one are computed again.
+        target.computed = source.computed if self._memory else target.published * BLOCK_TOKENS
+        if self._memory:
+            self._memory.copy(source.slot, target.slot, kept, source.computed)
+
+    def close(self, sequence: Sequence) -> None:
+        if sequence.slot < 0:
+            return
+        self.publish(sequence)
+        if self._memory:
+            if sequence.computed > sequence.published * BLOCK_TOKENS:
+                self._publish_next(sequence)
+            self._memory.clear(sequence.slot)
+        self._release_blocks(sequence)
+        heapq.heappush(self._free_slots, sequence.slot)
+        sequence.slot, sequence.computed = -1, 0
+
+    def _last_published(self, sequence: Sequence) -> Block:
+        if sequence.published:
+            return sequence.blocks[sequence.published - 1]
+        return self.pool.root(sequence.generation.scope)
+
+    def _append(self, sequence: Sequence, block: Block) -> None:
+        sequence.blocks.append(block)
+        sequence.block_ids.append(block.id)
+        self._held += 1
+
+    def _share(self, sequence: Sequence, blocks: list[Block]) -> None:
+        for block in blocks:
+            self.pool.acquire(block)
+            self._append(sequence, block)
+        sequence.published = len(blocks)
+
+    def _release_blocks(self, sequence: Sequence) -> None:
+        for block in reversed(sequence.blocks):
+            self.pool.release(block)
+        self._held -= len(sequence.blocks)
+        sequence.blocks, sequence.block_ids, sequence.published = [], as_tokens(), 0
+
+    def _set_retention(self, sequence: Sequence, index: int) -> None:
+        retention, prompt = sequence.generation.retention, sequence.generation.prompt
+        if retention and (rule := retention.at(index * BLOCK_TOKENS, len(prompt))):
+            block, (priority, duration_ms) = sequence.blocks[index], rule
+            block.priority = priority
+            block.priority_seconds = None if duration_ms is None else duration_ms / 1000

@@ -1,0 +1,25 @@
+"""What `/metrics` reports. No label comes from a request."""
+
+from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+disable_created_metrics()  # type: ignore[no-untyped-call]
+
+_PREFIX = "inferpool_worker_"
+_SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
+
+REQUESTS = Counter(_PREFIX + "requests", "Requests answered.", ["route", "status"])
+RUNNING = Gauge(_PREFIX + "requests_running", "Requests within the concurrency.")
+QUEUED = Gauge(_PREFIX + "requests_queued", "Requests beyond the concurrency.")
+PROMPT_TOKENS = Counter(_PREFIX + "prompt_tokens", "Tokens of input.")
+CACHED_TOKENS = Counter(_PREFIX + "cached_tokens", "Tokens of input found in the prefix cache.")
+GENERATED_TOKENS = Counter(_PREFIX + "generated_tokens", "Tokens of output.")
+ACCEPTED_DRAFTS = Counter(_PREFIX + "accepted_draft_tokens", "Tokens of output that were guessed.")
+FIRST_TOKEN_SECONDS = Histogram(
+    _PREFIX + "first_token_seconds",
+    "From a request's arrival to its first token.",
+    buckets=_SECONDS,
+)
+STEP_SECONDS = Histogram(_PREFIX + "step_seconds", "One step of the batch.", buckets=_SECONDS)
+MODEL_SECONDS = Counter(_PREFIX + "model_seconds", "The part of the steps spent in the model.")
+PREEMPTIONS = Counter(_PREFIX + "preemptions", "Sequences that gave up their KV to others.")
+KV_USAGE = Gauge(_PREFIX + "kv_cache_usage_ratio", "The share of KV blocks in running sequences.")

@@ -1,0 +1,1 @@
+"""From files on a hub or a disk to graphs that ONNX Runtime can run."""

@@ -1,0 +1,78 @@
+"""ONNX Runtime sessions on the device that was asked for, or not at all."""
+
+from pathlib import Path
+from typing import Any
+
+import onnxruntime as ort
+
+from inferpool.errors import ExitCode, StartupError
+from inferpool_worker import limits
+from inferpool_worker.models.files import unsupported
+from inferpool_worker.settings import Settings
+
+_CUDA = "CUDAExecutionProvider"
+_FIRST_GENERATION_WITH_BF16 = 8
+
+
+def _no_cuda(reason: str) -> StartupError:
+    return StartupError(f"cannot use CUDA: {reason}", ExitCode.CUDA_UNAVAILABLE)
+
+
+def _driver(function: str, *arguments: Any) -> Any:
+    from cuda.bindings import driver
+
+    try:
+        status, *results = getattr(driver, function)(*arguments)
+    except RuntimeError as error:
+        raise _no_cuda(f"no NVIDIA driver was found ({str(error).splitlines()[0]})") from error
+    if status:
+        raise _no_cuda(f"the driver answered {status.name}")
+    return results
+
+
+def require_cuda() -> None:
+    """Fail before any download if there is no GPU to run on."""
+    if _CUDA not in ort.get_available_providers():
+        raise _no_cuda("this is the CPU build of ONNX Runtime; install inferpool[gpu] instead")
+    _driver("cuInit", 0)
+    ort.preload_dlls()
+
+
+def cuda_has_bf16() -> bool:
+    from cuda.bindings.driver import CUdevice_attribute
+
+    major = CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
+    (generation,) = _driver("cuDeviceGetAttribute", major, 0)
+    return bool(generation >= _FIRST_GENERATION_WITH_BF16)
+
+
+def free_cuda_memory() -> int:
+    (context,) = _driver("cuDevicePrimaryCtxRetain", 0)
+    _driver("cuCtxSetCurrent", context)
+    free, _total = _driver("cuMemGetInfo")
+    return int(free)
+
+
+def open_session(path: Path, settings: Settings, **cuda_options: str) -> ort.InferenceSession:
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = settings.threads or limits.cpu_count()
+    options.log_severity_level = 3
+    # Shapes change at every step, so a plan for each would only pile up.
+    options.enable_mem_pattern = False
+    # Threads spin between the nodes of a run, but leave the CPU to Python between runs.
+    options.add_session_config_entry("session.force_spinning_stop", "1")
+    on_cuda = settings.device == "cuda"
+    providers = [(_CUDA, cuda_options)] if on_cuda else ["CPUExecutionProvider"]
+    try:
+        session = ort.InferenceSession(path, options, providers, enable_fallback=False)
+    except Exception as error:  # ONNX Runtime's exceptions have no common base
+        reason = " ".join(str(error).split())
+        if any(sign in reason for sign in ("bad_alloc", "Failed to allocate", "out of memory")):
+            raise StartupError(
+                "the model does not fit in memory", ExitCode.OUT_OF_MEMORY
+            ) from error
+        raise unsupported(f"ONNX Runtime cannot load the model: {reason}") from error
+    # When its CUDA libraries fail to load, ONNX Runtime carries on with the CPU.
+    if on_cuda and session.get_providers()[0] != _CUDA:
+        raise _no_cuda("ONNX Runtime could not load its CUDA libraries; its reason is above")
+    return session
