@@ -1,0 +1,1 @@
+"""`inferpool up`: pools as plain processes on one machine."""
