@@ -195,6 +195,14 @@ def test_only_one_json_object_is_a_body(data):
     assert ours(data) == 400
 
 
+@pytest.mark.parametrize("half", [0xD83D, 0xDE00])
+def test_half_an_emoji_is_named_as_the_cause(half):
+    with pytest.raises(ApiError, match="half a surrogate pair"):
+        read(json.dumps(chat("cut " + chr(half))).encode())
+    with pytest.raises(ApiError, match="trailing"):
+        read(json.dumps(chat("whole \U0001f600")).encode() + b"x")
+
+
 def key_of(body, **options):
     return read(json.dumps(body).encode(), **options).affinity
 

@@ -173,6 +173,16 @@ async def test_chunked_bodies_and_expect_continue(router, worker):
     assert worker.seen[0].body == b'{"model":"m"}'
 
 
+async def test_an_offer_to_upgrade_is_passed_over(router, worker):
+    """Java's HTTP client makes one by default."""
+    headers = {"Connection": "Upgrade, HTTP2-Settings", "Upgrade": "h2c", "HTTP2-Settings": "AA"}
+    body = chat("a b" * 100_000)
+    for _ in range(2):
+        assert (await router.post(body, headers=headers)).status == 200
+        assert json.loads(worker.seen[-1].body) == body
+    assert not any(name in worker.seen[0].headers for name in headers)
+
+
 @pytest.mark.parametrize(("name", "pack"), [("gzip", gzip.compress), ("deflate", zlib.compress)])
 async def test_a_compressed_body_is_read_and_passed_on_compressed(router, worker, name, pack):
     body, headers = pack(json.dumps(chat()).encode()), {"Content-Encoding": name}

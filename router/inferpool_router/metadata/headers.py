@@ -1,5 +1,6 @@
 """A request's headers: those that steer the router, and those that go on to the worker."""
 
+from binascii import hexlify
 from collections.abc import Iterable
 from random import getrandbits
 from urllib.parse import quote
@@ -25,7 +26,7 @@ _NOT_FORWARDED = HOP_BY_HOP | {
 }
 _MAX_ID_LENGTH = 256
 # A tenth of the cost of `uuid4` for each request. The id is a label, never a secret.
-_NEW_ID = b"%08x" + str(uuid4())[8:24].encode() + b"%012x"
+_ID_MIDDLE = str(uuid4())[8:24].encode()
 
 
 class Headers:
@@ -48,14 +49,15 @@ class Headers:
                     continue
                 if name.startswith(OWN_PREFIX):
                     continue
-            forwarded.append(b"%b: %b\r\n" % header)
+            forwarded.append(b": ".join(header))
         if b"connection" in values:
             forwarded = without_named(forwarded, values[b"connection"])
+        forwarded.append(b"")
         # By lower-case name.
         self.values = values
         # Name and trimmed value of each `x-route-…` header, in either spelling.
         self.routing = routing
-        self.forwarded = b"".join(forwarded)
+        self.forwarded = b"\r\n".join(forwarded)
 
     def request_id(self, from_body: str | None = None) -> bytes:
         for name in _REQUEST_IDS:
@@ -63,7 +65,8 @@ class Headers:
                 return value
         if from_body and (text := from_body.strip()[:_MAX_ID_LENGTH]):
             return header_safe(text)
-        return _NEW_ID % (getrandbits(32), getrandbits(48))
+        digits = hexlify(getrandbits(80).to_bytes(10))
+        return digits[:8] + _ID_MIDDLE + digits[8:]
 
     def session_id(self) -> str:
         return _text(self.values[_SESSION]) if _SESSION in self.values else ""

@@ -22,6 +22,9 @@ from inferpool_router.metadata.routes import Route
 
 # From this size, even a conversation's first request has a prefix worth returning to.
 _LONG_OPENING = 2048
+_HALF_A_PAIR = re.compile(
+    rb"\\u(?:d[89ab]..(?!\\ud[c-f])|(?<!\\ud[89ab]..\\u)d[c-f])", re.IGNORECASE
+)
 _NO_MODEL = (ABSENT, Raw(b"null"), Raw(b'""'))
 
 
@@ -72,6 +75,8 @@ def read_json(data: bytes | bytearray, route: Route) -> Needs:
         raise _invalid("must be one JSON object") from None
     except msgspec.DecodeError as error:
         cause = re.sub(r"^JSON is malformed: | \(byte \d+\)$", "", str(error))
+        if _HALF_A_PAIR.search(data):
+            cause = "it has half a surrogate pair, as when an emoji is cut in two"
         raise _invalid(f"is not valid JSON: {cause}") from None
     except RecursionError:
         raise _invalid("is JSON that is nested too deeply") from None
@@ -92,7 +97,8 @@ def _invalid(problem: str) -> ApiError:
 
 
 def _needs(body: _Body, route: Route, size: int) -> Needs:
-    needs = Needs(route.requires, string(body.model), is_json=True)
+    needs = Needs(route.requires, string(body.model))
+    needs.is_json = True
     if needs.model is None:
         # A model of another type stays as it is, for the worker to refuse.
         needs.lacks_model = body.model in _NO_MODEL

@@ -26,7 +26,7 @@ def add(pieces: Pieces, data: bytes) -> None:
 
 def joined(pieces: Pieces) -> bytes | bytearray:
     first = pieces[0]
-    return first if len(pieces) == 1 and not isinstance(first, memoryview) else b"".join(pieces)
+    return first if type(first) is bytearray and len(pieces) == 1 else b"".join(pieces)
 
 
 def without_media(pieces: Pieces) -> Pieces:

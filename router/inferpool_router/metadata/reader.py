@@ -14,8 +14,8 @@ from inferpool_router.metadata.routes import Route
 # The most that the event loop parses itself, and the most that it merely searches.
 _MAX_PARSED = 1 << 20
 _MAX_SEARCHED = 16 << 20
-# Parsing takes time for each object, not for each byte.
-_MAX_OBJECTS = 20_000
+# Parsing takes time for each value, more than for each byte.
+_MAX_VALUES = 50_000
 
 
 class BodyReader:
@@ -32,12 +32,13 @@ class BodyReader:
             return await self._apart(_form, body, route, content_type)
         if route.extra and not _meant_as_json(body, kind):
             return Needs(route.requires)
-        if len(body) > 1 or len(body[0]) > LONG_STRING:
-            body = without_media(body)
-            if sum(map(len, body)) > _MAX_SEARCHED:
-                return await self._apart(_json, body, route)
+        if len(body) == 1 and len(body[0]) <= LONG_STRING:
+            return read_json(_prepared(body), route)
+        body = without_media(body)
+        if sum(map(len, body)) > _MAX_SEARCHED:
+            return await self._apart(_json, body, route)
         text = _prepared(body)
-        if len(text) > LONG_STRING and _slow_to_parse(text):
+        if _slow_to_parse(text):
             return await self._apart(read_json, text, route)
         return read_json(text, route)
 
@@ -62,9 +63,9 @@ def _prepared(body: Pieces) -> bytes | bytearray:
 
 
 def _slow_to_parse(text: bytes | bytearray) -> bool:
-    # Up to a quarter of the limit, even a text of nothing but objects is quick enough.
+    # Up to a quarter of the limit, even a text of nothing but tiny values is quick enough.
     return len(text) > _MAX_PARSED or (
-        len(text) > _MAX_PARSED // 4 and text.count(b"{") > _MAX_OBJECTS
+        len(text) > _MAX_PARSED // 4 and text.count(b",") > _MAX_VALUES
     )
 
 

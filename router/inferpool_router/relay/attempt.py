@@ -23,7 +23,7 @@ from inferpool_router.upstream.outbox import Outbox
 
 # An unstreamed reply is held back up to this size, so that one cut short can be retried too.
 _MAX_HELD_BYTES = 1 << 20
-_PHRASES = {status.value: status.phrase.encode() for status in HTTPStatus}
+_STATUS_LINES = {s.value: b"HTTP/1.1 %d %b\r\n" % (s, s.phrase.encode()) for s in HTTPStatus}
 # A 429 with one of these codes is about the caller, and no other worker would say otherwise.
 _CALLERS_LIMIT = re.compile(rb'"code"\s*:\s*"(?:rate_limit_exceeded|insufficient_quota)"')
 _CHUNKED = b"transfer-encoding: chunked\r\n"
@@ -162,8 +162,8 @@ class Attempt:
         if not (modern and call.keep_alive and call.request.keep_alive):
             call.keep_alive = False
             framing += b"connection: close\r\n"
-        phrase = _PHRASES.get(head.status, b"")
-        return b"HTTP/1.1 %d %b\r\n%b%b%b\r\n" % (head.status, phrase, head.forwarded, own, framing)
+        status_line = _STATUS_LINES.get(head.status) or b"HTTP/1.1 %d \r\n" % head.status
+        return b"".join((status_line, head.forwarded, own, framing, b"\r\n"))
 
     async def _resume_when_drained(self) -> None:
         """A slow caller slows its worker down, and fills no buffer here."""

@@ -19,10 +19,11 @@ class ReplyHead:
             name = header[0].lower()
             values[name] = header[1]
             if name not in _NOT_FORWARDED and not (name[0] == 120 and name.startswith(OWN_PREFIX)):
-                lines.append(b"%b: %b\r\n" % header)
+                lines.append(b": ".join(header))
         if b"connection" in values:
             lines = without_named(lines, values[b"connection"])
-        self.forwarded = b"".join(lines)
+        lines.append(b"")
+        self.forwarded = b"\r\n".join(lines)
         self.length = int(values[b"content-length"]) if b"content-length" in values else None
         load = values.get(_LOAD)
         self.load = int(load) if load and len(load) < 8 and load.isdigit() else None
