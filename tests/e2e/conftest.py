@@ -2,6 +2,7 @@
 
 E2E_CONTROL_IMAGE, E2E_WORKER_IMAGE   the images to test
 E2E_LLAMA_IMAGE                       built from llama_cpp/; without it, that test is skipped
+E2E_LLAMA_CONTEXT                     the folder that llama_cpp/prepare.py makes; likewise
 E2E_HUB_CACHE                         a Hugging Face cache on the node, if pods cannot download
 E2E_RESTART_API_SERVER                a command that does so; without it, those tests are skipped
 E2E_PATIENCE_SECONDS                  how long to wait for anything (default: 120)
@@ -84,7 +85,7 @@ def pytest_runtest_makereport(item):
         for command in (
             ["get", "ipool,pods", "--all-namespaces"],
             ["get", "ipool", "-ojsonpath={range .items[*]}{.metadata.name} {.status}{'\\n'}{end}"],
-            ["logs", "-lapp.kubernetes.io/name=inferpool", "--prefix", "--tail=15"],
+            ["logs", "-lapp.kubernetes.io/name=inferpool", "--prefix", "--tail=15", "--since=3m"],
         ):
             try:
                 output = kubectl(*command)

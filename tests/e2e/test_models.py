@@ -5,7 +5,7 @@ import yaml
 
 from tests.e2e import kube
 from tests.e2e.hub import CLAIM, HUB_TOKEN, HUB_URL
-from tests.e2e.kube import kubectl, until
+from tests.e2e.kube import PATIENCE_SECONDS, kubectl, until
 from tests.e2e.pools import Pool
 from tests.support import EMBEDDING_MODEL, ROOT
 
@@ -32,7 +32,7 @@ def embeds(client, model):
 
 def test_the_example_pools_answer_through_the_router_until_they_are_deleted(cluster, client):
     kubectl("apply", "-f", str(EXAMPLE))
-    kubectl("wait", "--for=condition=Ready", "ipool/chat", "ipool/embed", "--timeout=3m")
+    kubectl("wait", "--for=condition=Ready", "ipool", "--all", f"--timeout={PATIENCE_SECONDS}s")
     assert answers_a_question(client)
     assert embeds(client, "embed")
 
@@ -81,9 +81,12 @@ def test_a_gated_model_needs_the_token_from_a_secret(cluster, client):
 
 
 def test_a_model_on_a_claim(cluster, client, hub):
-    copy = "import shutil, sys, huggingface_hub as h; shutil.copytree({}, sys.argv[2], dirs_exist_ok=True)"
-    snapshot = "h.snapshot_download(sys.argv[1], allow_patterns=['*.json', 'onnx/model.onnx'])"
-    repo = EMBEDDING_MODEL.removeprefix("hf://")
-    hub.execute("python", "-c", copy.format(snapshot), repo, "/volume/team/minilm")
-    Pool("own").apply(model=f"pvc://{CLAIM}/team/minilm")
+    copy = f"""
+import shutil, huggingface_hub
+repo, files = {EMBEDDING_MODEL.removeprefix("hf://")!r}, ["*.json", "onnx/model.onnx"]
+snapshot = huggingface_hub.snapshot_download(repo, allow_patterns=files)
+shutil.copytree(snapshot, "/volume/team/minilm", dirs_exist_ok=True)
+"""
+    hub.execute("python", "-c", copy)
+    Pool("own").apply(model=f"pvc://{CLAIM}/team/minilm").reaches("Serving")
     assert embeds(client, "own")

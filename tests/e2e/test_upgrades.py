@@ -3,7 +3,7 @@
 import json
 
 from tests.e2e import kube
-from tests.e2e.kube import APPS, condition, kubectl, until
+from tests.e2e.kube import APPS, WORKER_IMAGE, condition, kubectl, until
 from tests.e2e.pools import Pool
 from tests.e2e.release import CRD
 
@@ -33,6 +33,7 @@ def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, cl
             assert client.chat("elsewhere") == "w0 w1 "
 
             listed = {"namespaces": [pool.namespace, APPS], "sidecar": {"namespaces": [APPS]}}
+            listed["images"] = {"control": WORKER_IMAGE}  # a new operator, with the same workers
             cluster.install(listed | {"networkPolicy": {"enabled": True}})
             elsewhere.patch(replicas=0)
             elsewhere.reaches("ScaledToZero")

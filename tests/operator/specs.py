@@ -73,7 +73,7 @@ BAD_FIELDS = {
     "spec.model": {"model": "s3://bucket/model"},
     "spec.engine": MODEL | {"engine": "tgi"},
     "spec.replicas": MODEL | {"replicas": -1},
-    "spec.replica": MODEL | {"replica": 2},
+    "gpuCount": MODEL | {"gpuCount": 2},
     "spec.capabilities": MODEL | {"capabilities": ["Not A Label"]},
     "spec.defaults.sampling.topP": MODEL | {"defaults": {"sampling": {"topP": 0}}},
     "spec.resources.limits.memory": MODEL | {"resources": {"limits": {"memory": "4 GB"}}},

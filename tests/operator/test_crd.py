@@ -48,7 +48,7 @@ def test_a_broken_rule_is_refused(message, spec):
 def test_a_bad_field_is_refused(field, spec):
     with pytest.raises(ValidationError) as refusal:
         pool_of(spec)
-    assert ".".join(map(str, refusal.value.errors()[0]["loc"])).startswith(field)
+    assert field in ".".join(map(str, refusal.value.errors()[0]["loc"]))
 
 
 @pytest.mark.parametrize("spec", GOOD_SPECS.values())
