@@ -20,7 +20,12 @@ COPY --from=wheel /wheel/ ./
 RUN pip install --no-deps ./*.whl
 USER 65532:65532
 
-FROM base AS worker-cpu
+FROM base AS worker
+# Voices need it to turn text into phonemes.
+RUN apt-get update && apt-get install --yes --no-install-recommends espeak-ng \
+    && rm -r /var/lib/apt/lists/*
+
+FROM worker AS worker-cpu
 RUN pip install uv && uv pip install -c constraints.txt -r pyproject.toml --extra cpu \
     && pip uninstall -y uv
 COPY --from=wheel /wheel/ ./
@@ -28,7 +33,7 @@ RUN pip install --no-deps ./*.whl
 USER 65532:65532
 
 # CUDA and cuDNN come from NVIDIA's wheels; the node's container runtime adds the driver.
-FROM base AS worker-gpu
+FROM worker AS worker-gpu
 RUN pip install uv && uv pip install -c constraints.txt -r pyproject.toml --extra gpu \
     && pip uninstall -y uv
 COPY --from=wheel /wheel/ ./

@@ -1,11 +1,22 @@
-"""The model hub that workers download from (scripts/hub.py), and a volume on its node."""
+"""The model hub that workers download from (scripts/hub.py), and a volume on its node.
 
+`python -m tests.e2e.hub` downloads its files, and prints the folder to give as E2E_HUB_CACHE.
+"""
+
+import json
 import os
+
+from huggingface_hub import constants, snapshot_download
 
 from tests.e2e import kube
 from tests.e2e.kube import NAMESPACE, WORKER_IMAGE, kubectl, resource
-from tests.support import CHAT_MODEL, EMBEDDING_MODEL
 
+# What the hub has: some files of each repository.
+REPOSITORIES = {
+    "HuggingFaceTB/SmolLM2-135M-Instruct": ["*.json", "model.safetensors"],
+    "HuggingFaceTB/SmolVLM-256M-Instruct": ["*.json", "model.safetensors"],
+    "Xenova/all-MiniLM-L6-v2": ["*.json", "onnx/model.onnx"],
+}
 SUPPORT = "inferpool-e2e-support"
 HUB_URL = f"http://hub.{SUPPORT}:8000"
 HUB_TOKEN = "hf_let_me_in"
@@ -15,8 +26,8 @@ _VOLUME_PATH = "/var/lib/inferpool-e2e"
 
 
 def _pod():
-    repos = [model.removeprefix("hf://") for model in (CHAT_MODEL, EMBEDDING_MODEL)]
-    spec = kube.application(["python", "/scripts/hub.py", *repos], securityContext={"runAsUser": 0})
+    command = ["python", "/scripts/hub.py", json.dumps(REPOSITORIES)]
+    spec = kube.application(command, securityContext={"runAsUser": 0})
     container = spec["containers"][0]
     container["image"] = WORKER_IMAGE
     container["readinessProbe"] = {"tcpSocket": {"port": 8000}, "periodSeconds": 1}
@@ -70,3 +81,9 @@ def execute(*command):
 def stop():
     execute("find", "/volume", "-mindepth", "1", "-delete")
     kubectl("delete", f"namespace/{SUPPORT}", f"pvc/{CLAIM}", f"pv/{_VOLUME}", "--wait=false")
+
+
+if __name__ == "__main__":
+    for repository, files in REPOSITORIES.items():
+        snapshot_download(repository, allow_patterns=files)
+    print(constants.HF_HUB_CACHE)

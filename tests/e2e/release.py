@@ -1,7 +1,7 @@
 """The chart, installed once for all the tests."""
 
 import json
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 from inferpool_operator.pod.merge import merge
 from tests.e2e.hub import HUB_URL
@@ -10,6 +10,7 @@ from tests.e2e.kube import (
     NAMESPACE,
     PATIENCE_SECONDS,
     WORKER_IMAGE,
+    Failed,
     items,
     kubectl,
     run,
@@ -20,6 +21,7 @@ from tests.support import ROOT
 CHART = str(ROOT / "charts/inferpool")
 CRD = "inferencepools.inferpool.dev"
 ROUTER_URL = f"http://inferpool-router.{NAMESPACE}:8080"
+OPERATOR_URL = f"http://inferpool-operator.{NAMESPACE}:8081"
 # GPU pools run the stand-in worker, for which any image with Python and aiohttp will do.
 VALUES = {
     "images": {"control": CONTROL_IMAGE, "workerCpu": WORKER_IMAGE, "workerGpu": CONTROL_IMAGE},
@@ -47,6 +49,16 @@ class Release:
                 f"deployment/inferpool-{component}",
                 f"--timeout={PATIENCE_SECONDS}s",
             )
+        until(self._services_answer)
+
+    def _services_answer(self):
+        """A pod is ready a moment before its Service leads to it."""
+        fetch = "import sys, urllib.request as r; [r.urlopen(u, timeout=2) for u in sys.argv[1:]]"
+        urls = [f"{ROUTER_URL}/ready", f"{OPERATOR_URL}/ready"]
+        with suppress(Failed):
+            kubectl("exec", "deployment/inferpool-operator", "--", "python", "-c", fetch, *urls)
+            return True
+        return False
 
     def wait_for_old_routers(self):
         until(lambda: len(self.pods("router")) == 2)

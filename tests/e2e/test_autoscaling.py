@@ -5,6 +5,7 @@ import time
 from tests.e2e import kube
 from tests.e2e.kube import NAMESPACE, kubectl, until
 from tests.e2e.pools import Pool
+from tests.e2e.release import OPERATOR_URL
 
 
 def scalings(pool):
@@ -57,5 +58,5 @@ def test_without_autoscaling_the_count_belongs_to_the_scale_subresource(cluster)
 
 def test_demand_without_a_token_wakes_nothing(cluster, client):
     report = {"router": "r", "pools": [{"namespace": NAMESPACE, "name": "any", "held": 9}]}
-    reply = client.call(f"http://inferpool-operator.{NAMESPACE}:8081/v1/demand", report)
+    reply = client.call(f"{OPERATOR_URL}/v1/demand", report)
     assert reply["status"] == 401

@@ -8,8 +8,9 @@ import time
 import pytest
 
 from tests.e2e import kube
-from tests.e2e.kube import NAMESPACE, condition, kubectl, until
+from tests.e2e.kube import condition, kubectl, until
 from tests.e2e.pools import Pool
+from tests.e2e.release import OPERATOR_URL
 
 CHILDREN = "deployments,services,pdb"
 
@@ -20,7 +21,7 @@ def versions(pool):
 
 
 def writes(client):
-    metrics = client.call(f"http://inferpool-operator.{NAMESPACE}:8081/metrics")["text"]
+    metrics = client.call(f"{OPERATOR_URL}/metrics")["text"]
     return sum(map(float, re.findall(r"^inferpool_operator_writes_total\S* (\S+)", metrics, re.M)))
 
 

@@ -1,13 +1,9 @@
 """The chart over its life: upgrades, other namespaces, optional parts, and removal."""
 
-import json
-
+from inferpool_operator import crd
 from tests.e2e import kube
 from tests.e2e.kube import APPS, WORKER_IMAGE, condition, kubectl, until
 from tests.e2e.pools import Pool
-from tests.e2e.release import CRD
-
-COLUMN = "/spec/versions/0/additionalPrinterColumns/0/name"
 
 
 def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, client):
@@ -17,8 +13,9 @@ def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, cl
     elsewhere = Pool("elsewhere", APPS).apply_stand_in()
     rival = Pool("rival", APPS).apply_stand_in(servedNames=["kept"])
     # As if an earlier version of the chart had installed it.
-    older = json.dumps([{"op": "replace", "path": COLUMN, "value": "Old"}])
-    kubectl("patch", "crd", CRD, "--type=json", "--field-manager=helm", "-p", older)
+    older = crd.as_yaml().replace("- name: Model", "- name: Older")
+    kubectl("apply", "--server-side", "--field-manager=helm", "-f-", stdin=older)
+    until(lambda: "OLDER" in kubectl("get", "ipool"))
 
     monitors = {"serviceMonitor": {"enabled": True}, "podMonitor": {"enabled": True}}
     try:
@@ -26,7 +23,7 @@ def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, cl
             assert not elsewhere.children("deployments")
             notes = cluster.install({"allNamespaces": True, **monitors})
             assert "No ServiceMonitor was made" in notes
-            assert "MODEL" in kubectl("get", "ipool")
+            until(lambda: "MODEL" in kubectl("get", "ipool"))
             elsewhere.reaches("Serving")
             assert condition(rival.reaches("NameConflict"), "NameConflict")["status"] == "True"
             cluster.wait_for_old_routers()

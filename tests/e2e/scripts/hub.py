@@ -1,9 +1,10 @@
-"""A Hugging Face Hub inside the cluster, with the real files of the repositories in its arguments.
+"""A Hugging Face Hub inside the cluster, with the real files of the repositories in its argument.
 
 `gated/NAME` is the same model as `OWNER/NAME`, and needs the token. `/control` tells how many
 files were downloaded, and with `?offline=1` makes the hub hang up on everyone else.
 """
 
+import json
 import sys
 from pathlib import Path
 
@@ -11,8 +12,10 @@ from aiohttp import web
 from huggingface_hub import snapshot_download
 
 TOKEN = "hf_let_me_in"
-FILES = ["*.json", "model.safetensors", "onnx/model.onnx"]
-snapshots = {repo: Path(snapshot_download(repo, allow_patterns=FILES)) for repo in sys.argv[1:]}
+snapshots = {
+    repo: Path(snapshot_download(repo, allow_patterns=files))
+    for repo, files in json.loads(sys.argv[1]).items()
+}
 snapshots |= {f"gated/{repo.partition('/')[2]}": path for repo, path in snapshots.items()}
 state = {"downloads": 0, "offline": False}
 
