@@ -64,10 +64,11 @@ def validate(model: type[B], data: Any) -> B:
         return model.model_validate(data)
     except ValidationError as error:
         # Of a union's complaints, the one that got deepest is about what the caller meant.
+        # A wrong `type` explains the complaints beside it.
         problems = error.errors(include_input=False, include_url=False)
         paths = [_path(data, problem["loc"], problem["type"]) for problem in problems]
         related = (i for i, path in enumerate(paths) if path[:1] == paths[0][:1])
-        chosen = max(related, key=lambda i: len(paths[i]))
+        chosen = max(related, key=lambda i: (len(paths[i]), paths[i][-1:] == ["type"]))
         param, problem = ".".join(paths[chosen]) or None, problems[chosen]
         if problem["type"] == "extra_forbidden":
             raise invalid(param, "is not a known field", "unknown_parameter") from None

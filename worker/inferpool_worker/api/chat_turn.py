@@ -40,7 +40,7 @@ def assistant_message(result: Delta) -> Message:
 
 def _generation(model: TextModel, body: ChatRequest, messages: list[Message]) -> Generation:
     markup = model.markup
-    if body.top_logprobs is not None and not body.logprobs:
+    if body.top_logprobs and not body.logprobs:
         raise invalid("top_logprobs", "needs logprobs: true")
     switch, tools = thinking_switch(body, markup.reasoning), active_tools(model, body, messages)
     prompt = chat_prompt(model, body, messages, switch)

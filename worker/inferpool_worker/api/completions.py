@@ -136,6 +136,8 @@ async def completions(request: web.Request) -> web.StreamResponse:
     body = await read(request, CompletionRequest)
     model = request.app[STATE].text_model(body.model)
     refuse_stored_session(request)
+    if model.markup.fim_markers is None:
+        body.suffix = body.suffix or None
     if body.suffix is not None and (body.echo or session_id(request)):
         raise invalid("suffix", "does not go with echo or with a session")
     slow = body.response_format is not None

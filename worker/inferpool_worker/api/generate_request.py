@@ -98,7 +98,8 @@ def token_generation(model: TextModel, body: GenerateRequest) -> Generation:
     if output.return_encoder_output:
         raise invalid("output_config.return_encoder_output", "the model has no encoder")
     decoding, length = _decoding(body), Length(body.max_tokens)
-    with fields_named({name: f"sampling_config.{name}" for name in Decoding.model_fields}):
+    nested = Decoding.model_fields.keys() - body.model_fields_set
+    with fields_named({name: f"sampling_config.{name}" for name in nested}):
         base = generation_of(
             model, prompt, "input_token_ids", length, decoding, body, _BEAM_DEFAULTS
         )

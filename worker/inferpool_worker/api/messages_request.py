@@ -15,7 +15,8 @@ from inferpool_worker.text.chat_template import Message
 # Chat's fields, by the names that they have here.
 FIELD_NAMES = {
     "messages": "messages",
-    "tools": "tools",
+    r"(tools\.\d+)\.function\.parameters": r"\1.input_schema",
+    r"(tools\.\d+)\.function(\.\w+)": r"\1\2",
     "continue_final_message": "messages",
     "response_format": "output_config.format",
     "reasoning_effort": "output_config.effort",
@@ -37,9 +38,14 @@ class ImageSource(Body):
     url: str = ""
 
 
+class Transformations(Body):
+    oversized_image: Literal["downsize"] = "downsize"
+
+
 class ImageBlock(Cacheable):
     type: Literal["image"]
     source: ImageSource
+    transformations: Transformations | None = None
 
     def as_part(self) -> dict[str, Any]:
         url = self.source.url or f"data:{self.source.media_type};base64,{self.source.data}"
@@ -63,11 +69,14 @@ class ToolResultBlock(Cacheable):
     tool_use_id: str
     content: str | list[Annotated[TextBlock | ImageBlock, Field(discriminator="type")]] = ""
     is_error: bool = False
+    status: Literal["completed", "failed"] = "completed"
+    toolset_name: Unsupported = None
 
     def as_message(self) -> Message:
         blocks = self.content
         parts = [_text(blocks)] if isinstance(blocks, str) else [b.as_part() for b in blocks]
-        content = [_text("Error: "), *parts] if self.is_error else parts
+        failed = self.is_error or self.status == "failed"
+        content = [_text("Error: "), *parts] if failed else parts
         return {"role": "tool", "tool_call_id": self.tool_use_id, "content": content}
 
 

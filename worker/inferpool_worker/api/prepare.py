@@ -104,6 +104,8 @@ def text_generation_of(
     if length.asked == 0 and not may_generate_nothing:
         raise invalid(param, "must be at least 1")
     generation = generation_of(model, prompt, prompt_param, length, body, body)
+    if length.asked == 0 and generation.beams:
+        raise invalid(param, "must be at least 1 in a beam search")
     vocabulary = model.markup.vocabulary
     spelled = ((vocabulary.find(stop), stop) for stop in body.stop)
     ending = dataclasses.replace(

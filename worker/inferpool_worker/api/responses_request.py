@@ -13,7 +13,7 @@ from inferpool_worker.text.chat_template import Message
 # Chat's fields, by the names that they have here.
 FIELD_NAMES = {
     "messages": "input",
-    "tools": "tools",
+    r"(tools\.\d+)\.function(\.\w+)": r"\1\2",
     "max_tokens": "max_output_tokens",
     "response_format": "text.format",
     "reasoning_effort": "reasoning.effort",
@@ -34,6 +34,7 @@ class ImagePart(Cacheable):
     type: Literal["input_image"]
     image_url: str
     detail: str = "auto"
+    file_id: Unsupported = None
 
     def as_part(self) -> dict[str, Any]:
         return {"type": "image_url", "image_url": {"url": self.image_url}}

@@ -6,6 +6,7 @@ from typing import Annotated, Literal
 
 from pydantic import Field
 
+from inferpool.errors import ApiError
 from inferpool_worker.generation import Generation
 from inferpool_worker.parsing import harmony
 from inferpool_worker.parsing.plan import OutputPlan, Schema
@@ -50,9 +51,11 @@ def constrained(model: TextModel, generation: Generation, plan: OutputPlan) -> G
     if plan.tools or plan.answer_schema is not None:
         if generation.beams:
             raise invalid(param, "does not go with a beam search")
-        if plan.tools and plan.answer_schema is not None:  # so that each is blamed for its own
-            _grammar(vocabulary, OutputPlan(answer_schema=plan.answer_schema), "response_format")
-        grammar = _grammar(vocabulary, plan, param)
+        try:
+            grammar = _grammar(vocabulary, plan, param)
+        except ApiError:
+            _blame_a_schema(vocabulary, plan)
+            raise
     after_budget = None
     may_be_cut = plan.thinking_budget is not None or generation.ending.loops is not None
     if may_be_cut and plan.reasoning != "none" and not generation.beams:
@@ -62,13 +65,24 @@ def constrained(model: TextModel, generation: Generation, plan: OutputPlan) -> G
     )
 
 
+def _blame_a_schema(vocabulary: Vocabulary, plan: OutputPlan) -> None:
+    """Raises for the first schema that fails even alone."""
+    tools = plan.tools
+    schemas = (
+        {tools.params[name]: schema for name, schema in tools.schemas.items()} if tools else {}
+    )
+    for param, schema in {"response_format": plan.answer_schema, **schemas}.items():
+        if schema is not None:
+            _grammar(vocabulary, OutputPlan(answer_schema=schema), param)
+
+
 def _grammar(
     vocabulary: Vocabulary, plan: OutputPlan, param: str, *, may_think: bool = True
-) -> Grammar | None:
+) -> Grammar:
     if plan.reasoning == "harmony":
         lark = harmony_grammar(plan, harmony.find_markers(vocabulary), may_think=may_think)
-    elif (lark := text_grammar(plan, may_think=may_think) or "") == "":
-        return None
+    else:
+        lark = text_grammar(plan, may_think=may_think)
     if len(lark) > _LONGEST_GRAMMAR:
         raise invalid(param, "the schemas are above the limit of 1 MiB")
     return _compiled(lark, vocabulary, param)

@@ -4,6 +4,7 @@ import itertools
 import json
 
 from inferpool_worker.api.chat_request import ChatRequest, Function, NamedTool
+from inferpool_worker.parsing.call_formats import BARE_START
 from inferpool_worker.parsing.plan import Schema, Tools
 from inferpool_worker.schema import invalid
 from inferpool_worker.served import TextModel
@@ -15,11 +16,12 @@ _LOOP_PENALTIES = (0, 0, 0, 5, 10)
 
 
 def active_tools(model: TextModel, body: ChatRequest, history: list[Message]) -> Tools | None:
-    schemas = {}
+    schemas, params = {}, {}
     for index, tool in enumerate(body.tools):
-        if tool.function.name in schemas:
+        if (name := tool.function.name) in schemas:
             raise invalid(f"tools.{index}.function.name", "is the name of an earlier tool")
-        schemas[tool.function.name] = _arguments_schema(tool.function, index)
+        params[name] = f"tools.{index}.function.parameters"
+        schemas[name] = _arguments_schema(tool.function, params[name])
     choice = body.tool_choice or "auto"
     if isinstance(choice, NamedTool):
         if choice.function.name not in schemas:
@@ -29,23 +31,26 @@ def active_tools(model: TextModel, body: ChatRequest, history: list[Message]) ->
         raise invalid("tool_choice", "needs tools")
     if choice == "none" or not schemas:
         return None
-    if model.markup.call_format is None:
+    if (form := model.markup.call_format) is None:
         raise invalid("tools", "the model's format for tool calls is not supported")
     damped = choice == "auto" and model.settings.damp_tool_loops
+    openers = [form.opener, BARE_START.replace(" ", "")] if form.bare else [form.opener]
     return Tools(
         schemas,
-        model.markup.call_format,
+        params,
+        form,
         required=choice != "auto",
         parallel=body.parallel_tool_calls and not isinstance(choice, NamedTool),
         penalty=_LOOP_PENALTIES[_repeated_turns(history)] if damped else 0,
+        opening_tokens=tuple(model.markup.vocabulary.encode_within(text)[0] for text in openers),
     )
 
 
-def _arguments_schema(function: Function, index: int) -> Schema:
+def _arguments_schema(function: Function, param: str) -> Schema:
     if not function.parameters:
         return _NO_ARGUMENTS
     if function.parameters.get("type", "object") != "object":
-        raise invalid(f"tools.{index}.function.parameters", "must describe an object")
+        raise invalid(param, "must describe an object")
     return function.parameters | {"type": "object"}
 
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import codecs
+import re
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from typing import TypeVar
@@ -60,12 +61,13 @@ def typed_event(kind: str, **fields: object) -> bytes:
 
 @contextmanager
 def fields_named(names: Mapping[str, str]) -> Iterator[None]:
-    """Errors about these fields, or what is in them, take the names that the caller used."""
+    """Errors take the field names that the caller used. `names` maps a pattern for the start of
+    our name to the caller's, which may refer to the pattern's groups. The first match counts."""
     try:
         yield
     except ApiError as error:
-        ours = next((n for n in names if f"{error.param}.".startswith(f"{n}.")), None)
-        if ours is None:
-            raise
-        problem = error.message.removeprefix(f"{error.param}: ")
-        raise invalid(names[ours], problem, error.code or "invalid_value") from None
+        for ours, theirs in names.items():
+            if found := re.match(rf"{ours}\b", error.param or ""):
+                problem, code = error.message.removeprefix(f"{error.param}: "), error.code
+                raise invalid(found.expand(theirs), problem, code or "invalid_value") from None
+        raise

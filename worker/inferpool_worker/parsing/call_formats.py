@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 NAME = "NAME"
 NAME_PATTERN = r"[A-Za-z0-9_.-]{1,128}"
+BARE_START = '{ "name" :'  # where a call needs no opener, an answer that starts so is one
 
 
 @dataclass(frozen=True)

@@ -4,7 +4,7 @@ import re
 from collections.abc import Callable
 
 from inferpool_worker.events import Part
-from inferpool_worker.parsing.call_formats import NAME, NAME_PATTERN, pattern
+from inferpool_worker.parsing.call_formats import BARE_START, NAME_PATTERN, pattern
 from inferpool_worker.parsing.plan import Segment, Tools, segment
 from inferpool_worker.parsing.stops import unfinished_match
 
@@ -12,7 +12,8 @@ _STRUCTURE = re.compile(r'\\.?|["{}]', re.DOTALL)
 
 
 def _compact(text: str) -> str:
-    return "".join(text.split())
+    """Without the whitespace that may stand before and in the start of a call."""
+    return re.sub(r'(^|{|"name")[ \n]+', r"\1", text)
 
 
 class CallParser:
@@ -23,7 +24,7 @@ class CallParser:
         self._format = form = tools.format
         self._starts = [form.opener]
         if form.bare and not or_json:
-            self._starts += [_compact(form.head).replace(NAME, name) for name in tools.schemas]
+            self._starts.append(BARE_START.replace(" ", ""))
         name = f"(?P<name>{NAME_PATTERN})"
         self._head = re.compile(f"{pattern(form.head, name)}(?={{)")
         self._between = form.between and re.compile(f"{pattern(form.between, name)}(?={{)")
@@ -59,7 +60,7 @@ class CallParser:
 
     def _start(self) -> bool:
         text = _compact(self._text)
-        if not any(text.startswith(start) for start in self._starts):
+        if not text.startswith(tuple(self._starts)):
             if any(start.startswith(text) for start in self._starts):
                 return False
             self._state = self._no_calls
@@ -103,7 +104,7 @@ class CallParser:
                 self._depth += 1 if mark[0] == "{" else -1
                 if not self._depth:
                     self._take(mark.end(), Part.ARGUMENTS)
-                    self._state = self._closing
+                    self._state = self._closing if self._format.tail else self._after_call
                     return True
         self._take(end, Part.ARGUMENTS)
         return False

@@ -13,10 +13,12 @@ Schema = dict[str, Any]
 @dataclass(frozen=True)
 class Tools:
     schemas: dict[str, Schema]  # of the arguments, by the tool's name
+    params: dict[str, str]  # where each schema stands in the request
     format: CallFormat
     required: bool
     parallel: bool
-    penalty: float = 0  # on the token that opens a call
+    penalty: float = 0  # on the tokens that open a call
+    opening_tokens: tuple[int, ...] = ()
 
 
 @dataclass(frozen=True)

@@ -25,7 +25,7 @@ class Transcript:
         if plan.reasoning == "harmony":
             self._markers = markers = harmony.find_markers(vocabulary)
             self.parser = harmony.HarmonyParser(markers, tools_active=plan.tools is not None)
-        self._made_calls = False
+        self._made_calls, self._strips_space = False, plan.strip_leading_space
         # Positions in characters: of all text, decoded and parsed; of content, found and let out.
         self._decoded = self._parsed = self._content_found = self._content_out = 0
         # Tokens whose text is not yet known to be content or reasoning: (start, end, score).
@@ -48,8 +48,8 @@ class Transcript:
 
     def feed(self, token: int, score: Score | None, delta: Delta, *, stops: bool) -> Finish | None:
         data = b"" if token in self._markers else self._vocabulary.visible[token]
-        if self._plan.strip_leading_space and not self._decoded:
-            data = data.removeprefix(b" ")
+        if self._strips_space and data:
+            data, self._strips_space = data.removeprefix(b" "), False
         text = self._decoder.decode(data, token in self._markers)
         start, self._decoded = self._decoded, self._decoded + len(text)
         if score:
@@ -69,9 +69,10 @@ class Transcript:
         if stopped := self._route(segments, delta, stops=True):
             return stopped
         self._let_out(self._stops.flush(), delta)
-        return (
-            Finish(Cause.TOOL_CALLS) if self._made_calls and finish.cause is Cause.END else finish
-        )
+        # Callers often name the model's own end token as a stop.
+        between_calls = finish.stop is not None and self.parser.may_open_call
+        by_itself = finish.cause is Cause.END or between_calls
+        return Finish(Cause.TOOL_CALLS) if self._made_calls and by_itself else finish
 
     def _route(self, segments: list[Segment], delta: Delta, stops: bool) -> Finish | None:
         for part, text, width in segments:

@@ -7,7 +7,7 @@ import json
 import re
 
 from inferpool_worker.parsing import think
-from inferpool_worker.parsing.call_formats import pattern
+from inferpool_worker.parsing.call_formats import BARE_START, pattern
 from inferpool_worker.parsing.harmony import Markers
 from inferpool_worker.parsing.plan import OutputPlan, Schema, Tools
 
@@ -53,7 +53,8 @@ def _call_rules(tools: Tools, or_json: bool, not_thought: str) -> list[str]:
     if form.between and listed:
         rules.append(f"listed_call: {_any_call(tools, form.between)}")
     if form.bare:
-        call_start = rf'\s*({re.escape(form.opener)}|\{{\s*"name"\s*:){_ANYTHING}'
+        bare_start = r"[ \n]*".join(map(re.escape, BARE_START.split()))
+        call_start = rf"[ \n]*({re.escape(form.opener)}|{bare_start}){_ANYTHING}"
         prose = f"{_regex(_ANYTHING)} & ~{_regex(call_start)}{not_thought}"
         return [*rules, f"PROSE: {prose}", "prose_or_calls: PROSE | calls"]
     return [
@@ -65,8 +66,8 @@ def _call_rules(tools: Tools, or_json: bool, not_thought: str) -> list[str]:
     ]
 
 
-def text_grammar(plan: OutputPlan, *, may_think: bool) -> str | None:
-    """For output that `ThinkParser` reads. None when any output will do."""
+def text_grammar(plan: OutputPlan, *, may_think: bool) -> str:
+    """For output that `ThinkParser` reads. Without `may_think`, it follows a forced `</think>`."""
     tools, schema = plan.tools, plan.answer_schema
     rules, answers = [], []
     if schema is not None and not (tools and tools.required):
@@ -79,8 +80,10 @@ def text_grammar(plan: OutputPlan, *, may_think: bool) -> str | None:
         rules += _call_rules(tools, schema is not None, not_thought)
         answers.append("calls" if tools.required or schema is not None else "prose_or_calls")
     if not answers:
-        return None
-    thought = ""
+        reopening = _regex(_ANYTHING + think.OPEN + _ANYTHING)
+        rules.append(f"PROSE: {_regex(_ANYTHING)} & ~{reopening}")
+        answers.append("PROSE")
+    thought = "" if may_think else r"/\n{1,4}/?"
     if may_think and plan.reasoning == "think" and (plan.starts_in_reasoning or plan.thinking):
         whole = ("" if plan.starts_in_reasoning else opening) + _ANYTHING + think.CLOSE
         rules.append(f"thought[lazy]: {_regex(whole)}")

@@ -58,7 +58,7 @@ class ChatTemplate:
     def render(self, messages: list[Message], variables: dict[str, Any]) -> str:
         try:
             return self._template.render(
-                {"add_generation_prompt": True, **variables, "messages": messages}
+                {"tools": None, "documents": None, **variables, "messages": messages}
             )
         except (jinja2.TemplateError, TypeError, ValueError) as error:
             raise invalid("messages", f"the model's chat template refused them: {error}") from None

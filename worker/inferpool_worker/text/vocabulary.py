@@ -9,16 +9,14 @@ from types import SimpleNamespace
 from typing import Any
 
 import llguidance
-from tokenizers import Tokenizer
+from tokenizers import AddedToken, Tokenizer, normalizers
 
 from inferpool_worker.arrays import Tokens, as_tokens
 from inferpool_worker.models.files import ModelFiles, unsupported
 
 # Markers that the parsers read as text, even where a tokenizer calls them special.
-_TEXT_MARKERS = frozenset(
-    {"<think>", "</think>", "<tool_call>", "</tool_call>", "[TOOL_CALLS]", "[ARGS]"}
-    | {"<|python_tag|>"}
-)
+_THINK_TAGS = {"<think>", "</think>"}
+_CALL_MARKERS = {"<tool_call>", "</tool_call>", "[TOOL_CALLS]", "[ARGS]", "<|python_tag|>"}
 
 
 def load_tokenizer(files: ModelFiles) -> Tokenizer:
@@ -38,6 +36,19 @@ def encode_all(tokenizer: Tokenizer, texts: list[str], add_special_tokens: bool)
     return [encoding.ids for encoding in encodings]
 
 
+def _add_seam(tokenizer: Tokenizer, controls: list[AddedToken]) -> str:
+    """Text that no caller can guess, and that the tokenizer drops once it has looked for special
+    tokens. With it inside, a special token's spelling is encoded like any other text."""
+    seam = secrets.token_hex(8)
+    own = [] if tokenizer.normalizer is None else [tokenizer.normalizer]
+    tokenizer.normalizer = normalizers.Sequence([normalizers.Replace(seam, ""), *own])
+    late = [control for control in controls if control.normalized]
+    tokenizer.add_special_tokens(
+        [AddedToken(c.content, lstrip=c.lstrip, rstrip=c.rstrip, normalized=False) for c in late]
+    )
+    return seam
+
+
 class Vocabulary:
     def __init__(self, tokenizer: Tokenizer, eos: Collection[int], model_size: int) -> None:
         self.tokenizer = tokenizer
@@ -48,22 +59,24 @@ class Vocabulary:
             raise unsupported(f"this kind of tokenizer is not supported: {error}") from error
         self.size = min(self._base.vocab_size, model_size)
         self._spellings = [self._base.decode_bytes([token]) for token in range(self.size)]
-        self._special = set(self.eos)
+        for last_byte in map(self.find, ("ÿ", "<0xFF>")):  # llguidance keeps this byte for itself
+            if last_byte is not None and not self._spellings[last_byte]:
+                self._spellings[last_byte] = b"\xff"
+        self._special, controls = set(self.eos), []
         for token, added in tokenizer.get_added_tokens_decoder().items():
             if token < self.size:
                 self._spellings[token] = added.content.encode()
-                if added.special and added.content not in _TEXT_MARKERS:
+            # Templates look for the think tags in earlier answers, so those stay as they are.
+            if (added.special or token in self.eos) and added.content not in _THINK_TAGS:
+                controls.append(added)
+                if added.content not in _CALL_MARKERS:
                     self._special.add(token)
         # What a token adds to the generated text: nothing, for a special one.
         self.visible = [b"" if i in self._special else b for i, b in enumerate(self._spellings)]
         self.longest_token = max(map(len, self._spellings))
         self._lock = threading.Lock()
-        controls = (re.escape(self.spelling(token).decode()) for token in self._special)
-        self._control = re.compile("|".join(controls))
-        # A token that no caller can spell and no model sees. It keeps its neighbours apart.
-        self._seam = secrets.token_hex(8)
-        tokenizer.add_special_tokens([self._seam])
-        self._seam_token = tokenizer.token_to_id(self._seam)
+        self._control = re.compile("|".join(re.escape(c.content) for c in controls) or "(?!)")
+        self._seam = _add_seam(tokenizer, controls)
         # What the tokenizer puts before every text: BOS, or nothing.
         self.leading = as_tokens(encode_all(tokenizer, [""], add_special_tokens=True)[0][:1])
 
@@ -76,8 +89,7 @@ class Vocabulary:
         return list(map(self.as_plain_text, value)) if isinstance(value, list) else value
 
     def encode(self, text: str, *, add_special_tokens: bool = False) -> Tokens:
-        ids = encode_all(self.tokenizer, [text], add_special_tokens)[0]
-        tokens = as_tokens((i for i in ids if i != self._seam_token) if self._seam in text else ids)
+        tokens = as_tokens(encode_all(self.tokenizer, [text], add_special_tokens)[0])
         doubled = add_special_tokens and self.leading and tokens[:2] == self.leading * 2
         return tokens[1:] if doubled else tokens
 
@@ -107,6 +119,15 @@ class Vocabulary:
         later = bytes(range(0x80, 0xC0))
         return {i: len(b) for i, b in enumerate(self.visible) if b and not b.strip(later)}
 
+    def _ordinary_tokens(self, data: bytes) -> list[int]:
+        """Text that a grammar dictates stays text, even where it spells a special token."""
+        tokens, tokenize = [], self._base.tokenize_bytes
+        for token in tokenize(data):
+            spelled = self.spelling(token)
+            is_special = token in self._special
+            tokens += tokenize(spelled[:1]) + tokenize(spelled[1:]) if is_special else [token]
+        return tokens
+
     @property
     def for_grammars(self) -> llguidance.LLTokenizer:
         with self._lock:
@@ -117,7 +138,7 @@ class Vocabulary:
         """Shows grammars the same bytes that the parsers see."""
 
         class Source(SimpleNamespace):
-            __call__ = staticmethod(self._base.tokenize_bytes)
+            __call__ = staticmethod(self._ordinary_tokens)
 
         source = Source(
             eos_token_id=min(self.eos),
