@@ -1,8 +1,10 @@
 """The one request type that every protocol translates into."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from inferpool_worker.arrays import Floats, Tokens, as_tokens
+from inferpool_worker.media.attached import Attached
 from inferpool_worker.models.lora import Adapter
 from inferpool_worker.parsing.ending import Ending
 from inferpool_worker.parsing.plan import OutputPlan
@@ -26,10 +28,12 @@ class Generation:
     prompt: Tokens
     ending: Ending
     sampling: Sampling
+    media: Attached | None = None
     choices: int = 1
     beams: Beams | None = None
     bad_words: tuple[Tokens, ...] = ()
     bias: Floats | None = None  # for every token of the vocabulary
+    rule: Callable[[Floats, Tokens], None] | None = None  # edits logits, given the output so far
 
     output: OutputPlan = field(default_factory=OutputPlan)
     grammar: Grammar | None = None

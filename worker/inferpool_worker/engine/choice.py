@@ -84,7 +84,7 @@ class Choice(Task):
         tools = self.generation.output.tools
         if tools and tools.penalty and transcript.parser.may_open_call:
             # Active tools always have a grammar, so these logits are a copy.
-            logits[self.vocabulary.encode_within(tools.format.opener)[0]] -= tools.penalty
+            logits[list(tools.opening_tokens)] -= tools.penalty
         return self._sampler.pick(logits, self._generated)
 
     def _ends_of_character(self) -> NDArray[np.bool_] | None:

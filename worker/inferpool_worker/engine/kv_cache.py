@@ -34,7 +34,8 @@ class Sequence:
 
     def block_tokens(self, index: int, end: int) -> bytes:
         start = index * BLOCK_TOKENS
-        return self.tokens[start : min(start + BLOCK_TOKENS, end)].tobytes()
+        ids, media = self.tokens[start : min(start + BLOCK_TOKENS, end)], self.generation.media
+        return media.cache_key(start, ids) if media else ids.tobytes()
 
 
 class KvCache:

@@ -7,6 +7,7 @@ import numpy as np
 
 from inferpool_worker.arrays import Floats, Ids, Tokens
 from inferpool_worker.engine.slot_memory import SlotMemory
+from inferpool_worker.media.attached import Attached
 from inferpool_worker.models.lora import Adapter
 
 
@@ -20,6 +21,7 @@ class Row(NamedTuple):
     answers: int  # logits are wanted for this many of the last tokens
     adapter: Adapter | None = None
     positions: Tokens | None = None
+    media: Attached | None = None
 
 
 class Runner(Protocol):

@@ -250,6 +250,7 @@ def _row(share: _Share) -> Row:
         last = len(given) - 1
         places = range(start, start + len(tokens))
         positions = as_tokens(given[min(i, last)] + max(i - last, 0) for i in places)
+    slot, blocks = sequence.slot, sequence.block_ids
     return Row(
-        sequence.slot, sequence.block_ids, start, tokens, answers, generation.adapter, positions
+        slot, blocks, start, tokens, answers, generation.adapter, positions, generation.media
     )

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime as ort
 
 from inferpool_worker.arrays import Array, Floats
+from inferpool_worker.engine.picture_feeds import PictureFeeds
 from inferpool_worker.engine.runner import Row, packed
 from inferpool_worker.engine.slot_memory import SlotMemory
 from inferpool_worker.models.attention import DecoderShape
@@ -26,6 +27,7 @@ class SlotRunner:
     ) -> None:
         self.slots, self.blocks = slots, blocks
         self._session, self._adapters = session, adapters
+        self._pictures = PictureFeeds(session)
         self._memory = SlotMemory(shape, slots, blocks, shape.context)
         self.slot_memory: SlotMemory | None = self._memory
         self._logits = np.empty((1, shape.vocabulary), np.float32)
@@ -35,7 +37,7 @@ class SlotRunner:
         self._bound_adapters: list[Adapter] | None = None
 
     def run(self, rows: Sequence[Row]) -> Floats:
-        feeds = self._feeds(rows)
+        feeds = self._feeds(rows) | self._pictures.of(rows)
         if len(feeds["new_lengths"]) != self._bound_slots:
             self._bound_slots = len(feeds["new_lengths"])
             self._memory.bind(self._binding, 0, self._bound_slots)

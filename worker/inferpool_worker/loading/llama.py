@@ -27,7 +27,16 @@ def recognises(files: ModelFiles) -> bool:
 
 
 def load(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
-    config = LlamaConfig(files.json("config.json"))
+    return load_decoder(files, settings, loop, LlamaConfig(files.json("config.json")), Checkpoint)
+
+
+def load_decoder(
+    files: ModelFiles,
+    settings: Settings,
+    loop: asyncio.AbstractEventLoop,
+    config: LlamaConfig,
+    reader: type[Checkpoint],
+) -> Served:
     precision = _precision(files, settings)
     markup = load_markup(files, settings, config.shape.vocabulary)
     loaded = [
@@ -35,7 +44,7 @@ def load(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop)
         for name, source in settings.adapter.items()
     ]
     adapters = AdapterInputs(loaded, config.projections)
-    graph = _graph(files, config, precision, settings, adapters)
+    graph = _graph(files, config, precision, settings, adapters, reader)
     runner: Runner
     session = runtime.open_session(graph, settings)
     plan = plan_cpu_kv(settings, config.shape)
@@ -62,6 +71,7 @@ def _graph(
     precision: Precision,
     settings: Settings,
     adapters: AdapterInputs,
+    reader: type[Checkpoint],
 ) -> Path:
     paths = weight_files(files)
 
@@ -69,7 +79,7 @@ def _graph(
         layers = Layers(graph, precision)
         layout = PagedAttention if settings.device == "cuda" else SlotAttention
         attention = layout(layers, config.shape, config.rope)
-        LlamaBuilder(config, Checkpoint(paths), layers, attention, adapters).build()
+        LlamaBuilder(config, reader(paths), layers, attention, adapters).build()
 
     weights = (files.identity(paths), files.json("config.json"))
     return cached_graph((weights, precision, settings.device, adapters.targets), build)

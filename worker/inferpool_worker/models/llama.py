@@ -18,7 +18,8 @@ MODEL_TYPES = ("llama", "mistral", "qwen2", "qwen3")
 class LlamaConfig:
     """What config.json says, refused by name where we would compute something else."""
 
-    def __init__(self, config: dict[str, Any]) -> None:
+    def __init__(self, config: dict[str, Any], *, takes_pictures: bool = False) -> None:
+        self.takes_pictures = takes_pictures
         if config.get("quantization_config"):
             raise unsupported("quantization_config is not supported; use the original checkpoint")
         if config.get("hidden_act", "silu") != "silu":
@@ -94,6 +95,12 @@ class LlamaBuilder:
         self._adapters.declare(layers)
         ids = graph.input("input_ids", np.int32, ["tokens"])
         residual = layers.embedding(ids, self._checkpoint.read(table, table_shape))
+        if config.takes_pictures:
+            places = graph.input("replaced", np.int64, ["vectors", 1])
+            features = graph.input("features", np.float32, ["vectors", config.width])
+            residual = graph.apply(
+                "ScatterND", residual, places, graph.cast(features, layers.dtype)
+            )
         value = layers.rms_norm(residual, self._gain(0, "input_layernorm"), config.epsilon)
         for layer in range(config.shape.layers):
             update = self._self_attention(layer, value)

@@ -61,10 +61,19 @@ def open_session(path: Path, settings: Settings, **cuda_options: str) -> ort.Inf
     options.enable_mem_pattern = False
     # Threads spin between the nodes of a run, but leave the CPU to Python between runs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
+    # Without VNNI, products of 8-bit weights would otherwise saturate.
+    options.add_session_config_entry("session.x64quantprecision", "1")
     on_cuda = settings.device == "cuda"
     providers = [(_CUDA, cuda_options)] if on_cuda else ["CPUExecutionProvider"]
     try:
-        session = ort.InferenceSession(path, options, providers, enable_fallback=False)
+        session = ort.InferenceSession(
+            path,
+            options,
+            providers,
+            enable_fallback=False,
+            # On the CPU, the fused kernel takes nine times as long as the two that it replaces.
+            disabled_optimizers=[] if on_cuda else ["SkipLayerNormFusion"],
+        )
     except Exception as error:  # ONNX Runtime's exceptions have no common base
         reason = " ".join(str(error).split())
         if any(sign in reason for sign in ("bad_alloc", "Failed to allocate", "out of memory")):
