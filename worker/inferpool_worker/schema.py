@@ -2,7 +2,14 @@
 
 from typing import Annotated, Any, TypeVar
 
-from pydantic import BaseModel, BeforeValidator, ConfigDict, ValidationError, model_validator
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    ConfigDict,
+    Field,
+    ValidationError,
+    model_validator,
+)
 
 from inferpool.errors import ApiError
 
@@ -57,6 +64,9 @@ Refused = Annotated[None, BeforeValidator(_refuse)]
 OrSingle = BeforeValidator(_listed)
 
 B = TypeVar("B", bound=BaseModel)
+T = TypeVar("T")
+# A list that may be long. Checking stops at the first bad item.
+Many = Annotated[list[T], Field(fail_fast=True)]
 
 
 def validate(model: type[B], data: Any) -> B:

@@ -8,7 +8,7 @@ from inferpool_worker.api.fields import OpenAiFields
 from inferpool_worker.api.structure import ResponseFormat
 from inferpool_worker.parsing.call_formats import NAME_PATTERN
 from inferpool_worker.parsing.plan import Schema
-from inferpool_worker.schema import Body, History, Refused, Unsupported
+from inferpool_worker.schema import Body, History, Many, Refused, Unsupported
 
 ToolName = Annotated[str, Field(pattern=f"^{NAME_PATTERN}$")]
 Budget = Annotated[int, Field(ge=0)]
@@ -113,7 +113,7 @@ class Prediction(Body):
 class Conversation(Body):
     """What the prompt is made from."""
 
-    messages: list[ChatMessage] = Field(min_length=1)
+    messages: Many[ChatMessage] = Field(min_length=1)
     continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = {}
     tools: list[Tool] = Field([], max_length=512)

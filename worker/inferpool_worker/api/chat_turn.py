@@ -8,7 +8,7 @@ from aiohttp import web
 
 from inferpool_worker.api.chat_prompt import chat_prompt, joined, plain_messages
 from inferpool_worker.api.chat_request import Answer, ChatRequest
-from inferpool_worker.api.prepare import encoded, text_generation_of
+from inferpool_worker.api.prepare import encoded, text_generation_of, text_length
 from inferpool_worker.api.reply import Reply, respond
 from inferpool_worker.api.sessions import is_stored, session_id
 from inferpool_worker.api.state import STATE, TENANT
@@ -58,7 +58,7 @@ def _generation(model: TextModel, body: ChatRequest, messages: list[Message]) ->
     )
     if continues and plan.answer_schema is not None:
         raise invalid("continue_final_message", "does not go with a format for the answer")
-    generation = text_generation_of(model, prompt.tokens, "messages", body)
+    generation = text_generation_of(model, prompt.tokens, "messages", text_length(body), body)
     if generation.beams and switch.budget:
         raise invalid(switch.param, "a budget does not go with a beam search")
     predicted = joined(body.prediction.content, "prediction") if body.prediction else ""

@@ -8,7 +8,13 @@ from pydantic import Field
 
 from inferpool_worker.api.fields import MOST_TEXTS, Count, OpenAiFields, Texts, each_text
 from inferpool_worker.api.openai_reply import OpenAiReply, reasons, token_name
-from inferpool_worker.api.prepare import checked_tokens, encoded, text_generation_of
+from inferpool_worker.api.prepare import (
+    checked_tokens,
+    encoded,
+    text_generation_of,
+    text_length,
+    with_prompt,
+)
 from inferpool_worker.api.reply import respond
 from inferpool_worker.api.sessions import refuse_stored_session, session_id
 from inferpool_worker.api.state import STATE
@@ -108,26 +114,21 @@ def _prompt_tokens(model: TextModel, prompt: str | list[int], suffix: str | None
 
 
 def _prepare(model: TextModel, body: CompletionRequest) -> CompletionReply:
-    prompts, generations = each_text(body.prompt, "prompt"), []
-    plan = OutputPlan(answer_schema=answer_schema(body.response_format))
-    for prompt in prompts:
-        generation = text_generation_of(
-            model,
-            _prompt_tokens(model, prompt, body.suffix),
-            "prompt",
-            body,
-            default_max_tokens=_DEFAULT_MAX_TOKENS,
-            may_generate_nothing=body.echo,
-        )
-        if body.best_of not in (None, generation.choices):
-            raise invalid("best_of", "must equal n; use num_beams to search for the best")
-        if generation.choices * len(prompts) > MOST_TEXTS:
-            raise invalid("n", f"asks for more than {MOST_TEXTS} choices over all the prompts")
-        scores_prompt = body.echo and body.logprobs is not None
-        generation = dataclasses.replace(
-            generation, logprobs=body.logprobs, score_prompt=scores_prompt
-        )
-        generations.append(constrained(model, generation, plan))
+    prompts = [
+        _prompt_tokens(model, text, body.suffix) for text in each_text(body.prompt, "prompt")
+    ]
+    length = text_length(body, _DEFAULT_MAX_TOKENS, least=0 if body.echo else 1)
+    first = text_generation_of(model, prompts[0], "prompt", length, body)
+    if body.best_of not in (None, first.choices):
+        raise invalid("best_of", "must equal n; use num_beams to search for the best")
+    if first.choices * len(prompts) > MOST_TEXTS:
+        raise invalid("n", f"asks for more than {MOST_TEXTS} choices over all the prompts")
+    first = dataclasses.replace(
+        constrained(model, first, OutputPlan(answer_schema=answer_schema(body.response_format))),
+        logprobs=body.logprobs,
+        score_prompt=body.echo and body.logprobs is not None,
+    )
+    generations = [with_prompt(model, first, prompt, "prompt", length) for prompt in prompts]
     return CompletionReply(model, generations, body)
 
 

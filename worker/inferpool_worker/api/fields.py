@@ -6,7 +6,7 @@ from pydantic import Field
 
 from inferpool_worker.parsing.ending import LoopDetection
 from inferpool_worker.sampling.fields import Retention, Sampling, TokenId
-from inferpool_worker.schema import Body, OrSingle, Unsupported, invalid
+from inferpool_worker.schema import Body, Many, OrSingle, Unsupported, invalid
 
 MOST_TEXTS = 2048
 
@@ -15,7 +15,7 @@ Stops = Annotated[
     list[Annotated[str, Field(min_length=1, max_length=1024)]], Field(max_length=16), OrSingle
 ]
 Texts = Annotated[
-    str | list[TokenId] | list[str] | list[list[TokenId]], Field(union_mode="left_to_right")
+    str | Many[TokenId] | Many[str] | Many[Many[TokenId]], Field(union_mode="left_to_right")
 ]
 Count = Annotated[int, Field(ge=1, le=128)]
 

@@ -21,13 +21,13 @@ from inferpool_worker.generation import Generation
 from inferpool_worker.models.lora import Adapter
 from inferpool_worker.sampling.fields import TokenId
 from inferpool_worker.sampling.penalties import LARGEST
-from inferpool_worker.schema import Body, Refused, Unsupported, invalid
+from inferpool_worker.schema import Body, Many, Refused, Unsupported, invalid
 from inferpool_worker.served import TextModel
 
 _BEAM_DEFAULTS = BeamDefaults(length_penalty=0.0, early_stopping=1, returns_all=True)
 _LONGEST_DRAFT = 64
 
-_Bytes = str | list[Annotated[int, Field(ge=0, le=255)]]
+_Bytes = str | Many[Annotated[int, Field(ge=0, le=255)]]
 
 
 class Tensor(Body):
@@ -57,7 +57,7 @@ class DraftConfig(Body):
 
 
 class GenerateRequest(Controls):
-    input_token_ids: list[TokenId] = Field(min_length=1)
+    input_token_ids: Many[TokenId] = Field(min_length=1)
     max_tokens: int = Field(ge=1)
     model: str | None = None
     streaming: bool = False
@@ -70,7 +70,7 @@ class GenerateRequest(Controls):
     bad_words: list[Word] = Field([], max_length=1024)
     stop_words: list[Word] = Field([], max_length=1024)
     embedding_bias: _Bytes | Tensor | None = None
-    position_ids: list[TokenId] | None = None
+    position_ids: Many[TokenId] | None = None
     client_id: Annotated[int, Field(ge=0, lt=2**64)] | None = None
     priority: float = Field(0.5, ge=0, le=1)
     lora_config: LoraConfig | None = None

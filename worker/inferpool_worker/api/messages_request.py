@@ -9,7 +9,7 @@ from pydantic import Field
 from inferpool_worker.api.chat_request import Cacheable, Effort, Thinking, ToolName
 from inferpool_worker.api.fields import Stops, TextFields
 from inferpool_worker.parsing.plan import Schema
-from inferpool_worker.schema import Body, History, Unsupported, invalid
+from inferpool_worker.schema import Body, History, Many, Unsupported, invalid
 from inferpool_worker.text.chat_template import Message
 
 # Chat's fields, by the names that they have here.
@@ -164,7 +164,7 @@ class OutputConfig(Body):
 
 class MessagesRequest(TextFields):
     max_tokens: int = Field(ge=1)
-    messages: list[Annotated[UserTurn | AssistantTurn, Field(discriminator="role")]] = Field(
+    messages: Many[Annotated[UserTurn | AssistantTurn, Field(discriminator="role")]] = Field(
         min_length=1
     )
     system: str | list[TextBlock] = ""

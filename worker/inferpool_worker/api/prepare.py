@@ -72,40 +72,47 @@ def generation_of(
     if beams and (choices or 1) > beams.width:
         param = "n" if decoding.n else "num_return_sequences"
         raise invalid(param, "is above the number of beams")
-    max_tokens = _max_tokens(model, prompt, prompt_param, length, beams)
-    if decoding.min_tokens > max_tokens:
-        raise invalid("min_tokens", f"is above the {max_tokens} tokens that may be generated")
     loops, loops_from = controls.repetition_detection, 0
     if loops is None and model.settings.detect_loops:
         loops, loops_from = LoopDetection(**_DEFAULT_LOOPS), _DEFAULT_LOOPS_FROM
     eos = model.markup.vocabulary.eos
-    return Generation(
+    generation = Generation(
         prompt=prompt,
-        ending=Ending(max_tokens, decoding.min_tokens, eos, loops=loops, loops_from=loops_from),
+        ending=Ending(0, decoding.min_tokens, eos, loops=loops, loops_from=loops_from),
         sampling=_sampling(model, decoding),
         choices=choices or (beams.width if beams and beam_defaults.returns_all else 1),
         beams=beams,
         retention=controls.kv_cache_retention_config,
         speculate=model.settings.speculate,
     )
+    return with_prompt(model, generation, prompt, prompt_param, length)
+
+
+def with_prompt(
+    model: TextModel, generation: Generation, prompt: Tokens, prompt_param: str, length: Length
+) -> Generation:
+    """The same generation for this prompt, with a length that fits after it."""
+    max_tokens = _max_tokens(model, prompt, prompt_param, length, generation.beams)
+    if generation.ending.min_tokens > max_tokens:
+        raise invalid("min_tokens", f"is above the {max_tokens} tokens that may be generated")
+    if generation.beams and not max_tokens:
+        raise invalid(length.param, "must be at least 1 in a beam search")
+    ending = dataclasses.replace(generation.ending, max_tokens=max_tokens)
+    return dataclasses.replace(generation, prompt=prompt, ending=ending)
+
+
+def text_length(body: OpenAiFields, default: int | None = None, *, least: int = 1) -> Length:
+    param = "max_tokens" if body.max_completion_tokens is None else "max_completion_tokens"
+    asked = body.one_of("max_tokens", "max_completion_tokens")
+    if asked is not None and asked < least:
+        raise invalid(param, f"must be at least {least}")
+    return Length(asked, param, default)
 
 
 def text_generation_of(
-    model: TextModel,
-    prompt: Tokens,
-    prompt_param: str,
-    body: OpenAiFields,
-    *,
-    default_max_tokens: int | None = None,
-    may_generate_nothing: bool = False,
+    model: TextModel, prompt: Tokens, prompt_param: str, length: Length, body: OpenAiFields
 ) -> Generation:
-    param = "max_tokens" if body.max_completion_tokens is None else "max_completion_tokens"
-    length = Length(body.one_of("max_tokens", "max_completion_tokens"), param, default_max_tokens)
-    if length.asked == 0 and not may_generate_nothing:
-        raise invalid(param, "must be at least 1")
     generation = generation_of(model, prompt, prompt_param, length, body, body)
-    if length.asked == 0 and generation.beams:
-        raise invalid(param, "must be at least 1 in a beam search")
     vocabulary = model.markup.vocabulary
     spelled = ((vocabulary.find(stop), stop) for stop in body.stop)
     ending = dataclasses.replace(

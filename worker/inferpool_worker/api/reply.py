@@ -1,5 +1,6 @@
 """Runs a request on the engine, and sends its deltas back in a protocol's shape."""
 
+import asyncio
 import dataclasses
 import math
 import secrets
@@ -25,6 +26,7 @@ _STREAM_HEADERS = {
     "Cache-Control": "no-cache",
     "X-Accel-Buffering": "no",
 }
+_SCORES_ON_THE_LOOP = 256  # a reply with more is put together on another thread
 
 
 class Usage(NamedTuple):
@@ -158,8 +160,11 @@ async def _collect(reply: Reply, job: Job, deltas: list[Delta]) -> web.Response:
         for delta in deltas:
             reply.record(delta)
         if not reply.unfinished:
-            return json_response(reply.whole())
+            break
         deltas = await job.next_deltas()
+    scored = sum(len(result.scores) + len(result.prompt_scores) for result in reply.results)
+    many = scored > _SCORES_ON_THE_LOOP
+    return json_response(await asyncio.to_thread(reply.whole) if many else reply.whole())
 
 
 async def _stream(

@@ -7,7 +7,7 @@ from pydantic import BeforeValidator, Field
 from inferpool_worker.api.chat_request import Cacheable, Effort, Function, TopLogprobs
 from inferpool_worker.api.fields import StreamOptions, TextFields
 from inferpool_worker.api.structure import NamedSchema, PlainFormat
-from inferpool_worker.schema import Body, History, Unsupported
+from inferpool_worker.schema import Body, History, Many, Unsupported
 from inferpool_worker.text.chat_template import Message
 
 # Chat's fields, by the names that they have here.
@@ -124,7 +124,7 @@ def _stateless(value: Any) -> None:
 
 
 class ResponsesRequest(TextFields):
-    input: str | list[_Item]
+    input: str | Many[_Item]
     instructions: str | None = None
     max_output_tokens: Annotated[int, Field(ge=1)] | None = None
     tools: list[Tool] = []

@@ -8,7 +8,7 @@ from inferpool_worker.api.state import STATE
 from inferpool_worker.api.thinking import thinking_switch
 from inferpool_worker.api.wire import json_response, off_loop, read
 from inferpool_worker.sampling.fields import TokenId
-from inferpool_worker.schema import Body, invalid
+from inferpool_worker.schema import Body, Many, invalid
 from inferpool_worker.served import Served
 from inferpool_worker.text.vocabulary import encode_all
 
@@ -21,14 +21,14 @@ class TokenizeRequest(Conversation):
     model: str | None = None
     prompt: str | None = None
     add_special_tokens: bool = True  # to `prompt`; a chat template writes its own
-    messages: list[ChatMessage] = []
+    messages: Many[ChatMessage] = []
     add_generation_prompt: bool = True
     return_token_strs: bool = False
 
 
 class DetokenizeRequest(Body):
     model: str | None = None
-    tokens: list[TokenId]
+    tokens: Many[TokenId]
 
 
 def _tokens(served: Served, body: TokenizeRequest) -> list[int]:

@@ -1,4 +1,4 @@
-"""Request fields that reach the engine as they are. docs/api.md gives each one's rule."""
+"""Request fields that reach the engine as they are. docs/sampling.md gives each one's rule."""
 
 import itertools
 from typing import Annotated, Self

@@ -10,7 +10,13 @@ from numpy.typing import NDArray
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import Vocabulary
 
-_LIMITS = llguidance.LLParserLimits(verbose_errors=False)
+# Above the library's own, which stop short of 512 tools, or of 1,000 optional properties.
+_LIMITS = llguidance.LLParserLimits(
+    initial_lexer_fuel=8_000_000,
+    step_lexer_fuel=2_000_000,
+    max_items_in_row=10_000,
+    verbose_errors=False,
+)
 
 
 class Grammar:
