@@ -37,13 +37,15 @@ class Arrivals:
         self.task = asyncio.create_task(self._follow(api, kind, namespace))
 
     async def _follow(self, api: Api, kind: Kind, namespace: str) -> None:
-        async for event in api.watch(kind, namespace, "" if kind == POOL else POOL_LABEL, "", 600):
-            if kind != POOL or "status" in event["object"]:
-                self.times.setdefault(event["object"]["metadata"]["name"], time.monotonic())
-                self._news.set()
+        selector = "" if kind == POOL else POOL_LABEL
+        while True:  # in a burst, the server drops a watch that falls behind
+            async for event in api.watch(kind, namespace, selector, "", 600):
+                if kind != POOL or "status" in event["object"]:
+                    self.times.setdefault(event["object"]["metadata"]["name"], time.monotonic())
+                    self._news.set()
 
     async def last_of(self, names: list[str]) -> float:
-        async with asyncio.timeout(300):
+        async with asyncio.timeout(60):
             while not self.times.keys() >= set(names):
                 self._news.clear()
                 await self._news.wait()
@@ -65,7 +67,7 @@ def peak_megabytes(process: psutil.Process) -> float:
 
 async def measure(namespace: str, count: int, operator: psutil.Process) -> None:
     api = Api(await log_in())
-    deployments, statuses = (Arrivals(api, kind, namespace) for kind in (DEPLOYMENT, POOL))
+    deployments = Arrivals(api, DEPLOYMENT, namespace)
 
     async def one(name: str) -> float:
         started = time.monotonic()
@@ -80,6 +82,7 @@ async def measure(namespace: str, count: int, operator: psutil.Process) -> None:
         await asyncio.sleep(0.2)
     print(f"apply to Deployment: median {statistics.median(delays):.0f} ms, most {max(delays):.0f}")
 
+    statuses = Arrivals(api, POOL, namespace)
     names = [f"pool-{index}" for index in range(count)]
     started, used = time.monotonic(), cpu_seconds(operator)
     await asyncio.gather(*(api.create(POOL, pool(namespace, name)) for name in names))

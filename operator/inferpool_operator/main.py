@@ -5,6 +5,7 @@ import logging
 import ssl
 from contextlib import AsyncExitStack
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -98,7 +99,8 @@ async def run(options: Options, settings: Settings) -> None:
             runner = await _runner(webhook.application(settings, settings.sidecar), stack)
             tls = _tls(options.tls_dir)
             await web.TCPSite(runner, options.host, options.webhook_port, ssl_context=tls).start()
-        app = _application(resync, DemandEndpoint(api, cache, demand, queue.wake))
+        reports = DemandEndpoint(api, cache, demand, partial(queue.wake, urgent=True))
+        app = _application(resync, reports)
         await listen(await _runner(app, stack), options.host, options.port)
         log.info("watching pools", extra=fields(namespaces=[name or "*" for name in namespaces]))
 

@@ -2,6 +2,7 @@
 
 import asyncio
 import logging
+from collections import OrderedDict
 from collections.abc import Awaitable, Callable
 
 from inferpool.logs import fields
@@ -13,6 +14,8 @@ log = logging.getLogger(__name__)
 
 FIRST_RETRY_SECONDS = 0.1
 LONGEST_RETRY_SECONDS = 15.0
+# In a burst the rest wait here, where urgent work can pass them, and not for a connection.
+AT_ONCE = 32
 
 
 class WorkQueue:
@@ -21,17 +24,21 @@ class WorkQueue:
     def __init__(self, work: Callable[[Key], Awaitable[float | None]]) -> None:
         self._work = work
         self._running: dict[Key, asyncio.Task[None]] = {}
-        self._woken_meanwhile: set[Key] = set()
+        self._waiting: OrderedDict[Key, None] = OrderedDict()
+        self._woken_meanwhile: dict[Key, bool] = {}  # and whether urgently
         self._timers: dict[Key, asyncio.TimerHandle] = {}
         self._retry_seconds: dict[Key, float] = {}
         self._closed = False
 
-    def wake(self, key: Key) -> None:
+    def wake(self, key: Key, *, urgent: bool = False) -> None:
         if timer := self._timers.pop(key, None):
             timer.cancel()
         if key in self._running:
-            self._woken_meanwhile.add(key)
+            self._woken_meanwhile[key] = urgent or self._woken_meanwhile.get(key, False)
+        elif len(self._running) >= AT_ONCE and not urgent:
+            self._waiting[key] = None
         elif not self._closed:
+            self._waiting.pop(key, None)
             self._running[key] = asyncio.create_task(self._run(key))
 
     def close(self) -> None:
@@ -53,8 +60,9 @@ class WorkQueue:
         finally:
             del self._running[key]
 
+        if self._waiting and len(self._running) < AT_ONCE:
+            self.wake(next(iter(self._waiting)))
         if key in self._woken_meanwhile:
-            self._woken_meanwhile.remove(key)
-            self.wake(key)
+            self.wake(key, urgent=self._woken_meanwhile.pop(key))
         elif delay is not None:
             self._timers[key] = asyncio.get_running_loop().call_later(delay, self.wake, key)

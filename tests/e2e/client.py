@@ -4,7 +4,7 @@ import json
 import subprocess
 from contextlib import contextmanager
 
-from tests.e2e.kube import APPS, run
+from tests.e2e.kube import APPS, run, until
 from tests.e2e.release import ROUTER_URL
 
 CHAT = "/v1/chat/completions"
@@ -28,7 +28,9 @@ class Client:
         return json.loads(run(*self._script, "call", *arguments, stdin=""))
 
     def chat(self, model, prompt="Hello", **fields):
-        reply = self.call(CHAT, chat_body(model, prompt, **fields))
+        """The streamed text. A router may hear of a new pool a moment after the test does."""
+        body = chat_body(model, prompt, **fields)
+        reply = until(lambda: (reply := self.call(CHAT, body))["status"] != 404 and reply)
         assert reply.get("complete"), reply
         return reply["text"]
 

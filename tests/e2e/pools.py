@@ -76,12 +76,12 @@ class Pool:
 
 
 def delete_all_pools():
-    """Also waits until their pods are stopping, so that the next test has the node to itself."""
+    """Faster than the garbage collector, and with no time to drain."""
+
+    def all_are_going():
+        children = ["deployments,replicasets,services,configmaps,pdb,pods", "-linferpool.dev/pool"]
+        kubectl("delete", *children, "--now", "--wait=false", "--ignore-not-found")
+        return all("deletionTimestamp" in child["metadata"] for child in kube.items(*children))
+
     kubectl("delete", "ipool", "--all")
-    kubectl(
-        "delete",
-        "deployments,replicasets,services,pdb,pods",
-        "-linferpool.dev/pool",
-        "--now",
-        "--wait=false",
-    )
+    until(all_are_going)

@@ -50,6 +50,7 @@ def test_nothing_is_written_at_rest_nor_by_a_restarted_operator(cluster, client)
         pool.reaches("Serving", "1/1")
         until(lambda pool=pool: pool.status.get("capabilities"))
         until(lambda pool=pool: pool.children("pdb")[0]["status"]["currentHealthy"])
+        kubectl("rollout", "status", f"deployment/{pool.name}")
     time.sleep(1)
     before = [versions(pool) for pool in pools]
     with cluster.operator_down():

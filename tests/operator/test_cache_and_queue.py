@@ -8,7 +8,7 @@ from hypothesis import strategies as st
 from inferpool_operator.kube.cache import Cache
 from inferpool_operator.kube.kinds import POOL
 from inferpool_operator.objects import Key
-from inferpool_operator.work_queue import WorkQueue
+from inferpool_operator.work_queue import AT_ONCE, WorkQueue
 
 KEY = Key("team", "chat")
 
@@ -52,3 +52,23 @@ async def test_wakes_during_a_run_make_one_more_run_and_a_failure_is_retried():
     await asyncio.wait_for(done.wait(), 30)
     await asyncio.sleep(0.01)
     assert runs == [KEY] * 3
+
+
+async def test_urgent_work_passes_a_backlog_and_the_backlog_is_finished():
+    keys = [Key("team", str(index)) for index in range(3 * AT_ONCE)]
+    started, may_finish = [], asyncio.Event()
+
+    async def work(key):
+        started.append(key)
+        await may_finish.wait()
+
+    queue = WorkQueue(work)
+    for key in keys:
+        queue.wake(key)
+    queue.wake(keys[-1], urgent=True)
+    await asyncio.sleep(0)
+    assert started == [*keys[:AT_ONCE], keys[-1]]
+    may_finish.set()
+    for _ in keys:
+        await asyncio.sleep(0)
+    assert sorted(started) == sorted(keys)

@@ -1,5 +1,5 @@
 {{- $self := list . "router" }}
-{{- $leaveSeconds := 3 }}
+{{- $leaveSeconds := 5 }}
 {{- $flags := list "router" "--host=0.0.0.0"
   (print "--drain-seconds=" (int .Values.router.drainSeconds))
   (print "--operator-url=" (include "inferpool.operatorUrl" .))
