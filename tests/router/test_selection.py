@@ -115,11 +115,12 @@ async def test_round_robin_is_even_for_each_of_two_alternating_models(rig):
 
 
 async def test_least_request_sees_the_load_of_other_routers_until_it_expires(rig, monkeypatch):
-    monkeypatch.setattr("inferpool_router.fleet.monitor.REPORT_SECONDS", 1)
+    monkeypatch.setattr("inferpool_router.fleet.monitor.REPORT_SECONDS", 600)
     busy, idle = await rig.workers(2)
     busy.handler = answering(200, **{"x-inferpool-load": "9"})
     router = await rig.static(busy, idle, flags=["--policy", "least_request"])
     assert (await router.spread(many(30)))[busy.url] == 1
+    monkeypatch.setattr("inferpool_router.fleet.monitor.REPORT_SECONDS", 0)
     await router.expect("load", [0, 0])
 
 
