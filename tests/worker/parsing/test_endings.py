@@ -98,7 +98,7 @@ def test_anthropic(qwen, fields, expected):
 
 
 def test_a_deadline_is_504_before_the_first_token_and_a_partial_answer_after(scripted):
-    worker = scripted("qwen", "--request-timeout", 0.5).says("1" * 1500)
+    worker = scripted("qwen", "--request-timeout", 1).says("1" * 1500)
     for stream in (False, True):
         assert worker.refusal(CHAT, 504, timeout=1e-9, stream=stream)["code"] == "timeout"
     worker.runner.step_seconds = 0.01

@@ -1,6 +1,7 @@
 """Tool calls in each family's format, under the turn's grammar."""
 
 import json
+import re
 
 import pytest
 
@@ -106,6 +107,17 @@ def test_a_call_that_is_cut_off_is_reported_as_far_as_it_got(scripted, family):
     answer = worker.chat(tools=TOOLS, max_tokens=len(worker.tokens(text.partition('on"')[0])))
     assert answer["tool_calls"][0]["function"] == {"name": "weather", "arguments": '{"city": "Ly'}
     assert answer["finish_reason"] == "length"
+
+
+@pytest.mark.parametrize("family", ["harmony", "llama", "unknown_calls"])
+def test_history_is_shown_in_full_by_a_template_that_would_drop_calls(scripted, family):
+    calls = [{"id": name, "function": {"name": name}} for name in ("call_one", "call_two")]
+    results = [{"role": "tool", "tool_call_id": c["id"], "content": f"{c['id']}!"} for c in calls]
+    worker = scripted(family)
+    worker.chat(messages=[*HELLO, {"role": "assistant", "tool_calls": calls}, *results])
+    shown = re.findall(r"call_\w+!?", worker.prompt)
+    assert sorted(shown) == ["call_one", "call_one!", "call_two", "call_two!"]
+    assert family == "unknown_calls" or shown == sorted(shown)
 
 
 def test_text_around_calls_is_content(qwen):
