@@ -4,7 +4,7 @@ from collections.abc import Callable
 from dataclasses import dataclass, field
 
 from inferpool_worker.arrays import Floats, Tokens, as_tokens
-from inferpool_worker.media.attached import Attached
+from inferpool_worker.media.attached import Attached, Source
 from inferpool_worker.models.lora import Adapter
 from inferpool_worker.parsing.ending import Ending
 from inferpool_worker.parsing.plan import OutputPlan
@@ -52,6 +52,11 @@ class Generation:
     speculate: bool = True
     first_draft: Tokens = field(default_factory=as_tokens)
     prediction: Tokens = field(default_factory=as_tokens)  # text that the answer may repeat
+
+    @property
+    def input_tokens(self) -> int:
+        """What the caller gave: for an encoder-decoder model, the encoder's input."""
+        return self.media.length if isinstance(self.media, Source) else len(self.prompt)
 
     @property
     def scope(self) -> tuple[str, str]:

@@ -16,17 +16,23 @@ from inferpool_worker.api import (
     embeddings,
     generate,
     messages,
+    rerank,
     responses,
     sessions,
+    speech,
     status,
     tokenize,
+    transcriptions,
 )
 from inferpool_worker.api.state import ARRIVAL, BODY, STATE, TENANT, State
 from inferpool_worker.schema import invalid
 
 log = logging.getLogger(__name__)
 
-PROTOCOLS = (chat, completions, messages, responses, generate, embeddings, tokenize, sessions)
+PROTOCOLS = (
+    *(chat, completions, messages, responses, generate, tokenize, sessions),
+    *(embeddings, rerank, speech, transcriptions),
+)
 MAX_BODY_BYTES = 32 * 2**20
 _ALL_BODIES_BYTES = 8 * MAX_BODY_BYTES
 

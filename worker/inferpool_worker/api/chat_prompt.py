@@ -1,52 +1,42 @@
 """From a conversation to the tokens of its prompt."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 import pydantic_core
 
-from inferpool import capabilities
 from inferpool_worker.api.chat_request import (
     Answer,
     AnswerPart,
     ChatMessage,
     Conversation,
-    MediaPart,
     TextPart,
     ToolCall,
 )
+from inferpool_worker.api.media_parts import MediaPart
 from inferpool_worker.api.prepare import encoded
 from inferpool_worker.api.thinking import Switch
 from inferpool_worker.arrays import Tokens
+from inferpool_worker.media.sight import Sight, in_parts, spelled_out
 from inferpool_worker.parsing import think
 from inferpool_worker.schema import invalid
 from inferpool_worker.served import TextModel
 from inferpool_worker.text import tool_prompts
 from inferpool_worker.text.chat_template import ChatTemplate, Message
 
-_NEEDS = {
-    "image": capabilities.IMAGE_INPUT,
-    "audio": capabilities.AUDIO_INPUT,
-    "video": capabilities.VIDEO_INPUT,
-}
-
 
 class Prompt(NamedTuple):
     tokens: Tokens
     in_reasoning: bool
+    sights: list[Sight]  # in the order of their placeholders
 
 
-def joined(content: str | Sequence[TextPart | MediaPart | AnswerPart], param: str) -> str:
+def joined(content: str | Sequence[TextPart | MediaPart | AnswerPart]) -> str:
+    """`MediaReader` has turned any media into text by now."""
     if isinstance(content, str):
         return content
-    texts = []
-    for index, part in enumerate(content):
-        if isinstance(part, MediaPart):
-            needed = next((_NEEDS[word] for word in _NEEDS if word in part.type), "to read files")
-            problem = f"the model lacks the capability {needed}"
-            raise invalid(f"{param}.{index}", problem, "unsupported_capability")
-        texts.append(part.text + part.refusal if isinstance(part, AnswerPart) else part.text)
-    return "".join(texts)
+    texts = (part for part in content if not isinstance(part, MediaPart))
+    return "".join(p.text + p.refusal if isinstance(p, AnswerPart) else p.text for p in texts)
 
 
 def parsed_arguments(text: str) -> Any:
@@ -68,8 +58,10 @@ def plain_messages(messages: Sequence[ChatMessage]) -> list[Message]:
     plain = []
     for index, message in enumerate(messages):
         entry = message.model_dump(include={"role", "name", "tool_call_id"}, exclude_none=True)
-        entry["content"] = joined(message.content, f"messages.{index}.content")
+        entry["content"] = joined(message.content)
         if isinstance(message, Answer):
+            if message.audio and not entry["content"]:
+                entry["content"] = message.audio.transcript
             if reasoning := message.reasoning or message.reasoning_content:
                 entry["reasoning_content"] = reasoning
             if calls := message.tool_calls:
@@ -84,6 +76,7 @@ def chat_prompt(
     body: Conversation,
     messages: list[Message],
     switch: Switch,
+    sights: Mapping[str, Sight],
     *,
     add_generation_prompt: bool = True,
 ) -> Prompt:
@@ -98,18 +91,19 @@ def chat_prompt(
     messages, tools, variables = markup.vocabulary.as_plain_text([messages, tools, variables])
     begun = _begun_answer(model, messages) if body.continue_final_message else None
     messages = [_as_taught(model, template, message) for message in messages]
-    if not markup.template_knows_tools:
-        messages = tool_prompts.with_calls_as_text(messages)
+    messages = tool_prompts.renderable(messages, markup)
     if tools and markup.template_knows_tools:
         variables["tools"] = tools
     elif tools:
         explain = markup.reasoning != "harmony"
         messages = tool_prompts.with_tools_described(messages, tools, explain_calls=explain)
+    messages, shown = in_parts(messages, sights) if model.takes_pictures else (messages, [])
     text = template.render(messages, variables | {"add_generation_prompt": add_generation_prompt})
+    text = spelled_out(text, shown) if shown else text
     in_reasoning = markup.reasoning == "think" and think.leaves_reasoning_open(text)
     if begun is not None:
         text, in_reasoning = text + think.CLOSE * in_reasoning + begun, False
-    return Prompt(encoded(model, text, "messages"), in_reasoning)
+    return Prompt(encoded(model, text, "messages"), in_reasoning, shown)
 
 
 def _described(function: dict[str, Any]) -> dict[str, Any]:
@@ -138,8 +132,8 @@ def _begun_answer(model: TextModel, messages: list[Message]) -> str:
     last = messages.pop()
     if not messages or last["role"] != "assistant" or "tool_calls" in last:
         raise invalid("continue_final_message", "needs a last message of assistant text")
-    if model.markup.reasoning == "harmony":
-        raise invalid("continue_final_message", "is not supported for a Harmony model")
+    if model.markup.reasoning == "harmony" or model.source_format:
+        raise invalid("continue_final_message", "is not supported for this kind of model")
     return str(last["content"])
 
 

@@ -1,10 +1,12 @@
 """The body of `POST /v1/chat/completions`. The other chat protocols translate into it."""
 
-from typing import Annotated, Any, Literal
+import base64
+from typing import Annotated, Any, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
 from inferpool_worker.api.fields import OpenAiFields
+from inferpool_worker.api.media_parts import Attachments, MediaPart, Spoken
 from inferpool_worker.api.structure import ResponseFormat
 from inferpool_worker.parsing.call_formats import NAME_PATTERN
 from inferpool_worker.parsing.plan import Schema
@@ -26,12 +28,6 @@ class Cacheable(Body):
 class TextPart(Cacheable):
     type: Literal["text"]
     text: str
-
-
-class MediaPart(History):
-    type: Literal[
-        "image", "image_url", "audio", "audio_url", "input_audio", "video", "video_url", "file"
-    ]
 
 
 class Instruction(Cacheable):
@@ -64,9 +60,30 @@ class ToolCall(History):
     function: CalledFunction
 
 
+class EarlierAudio(History):
+    """Its id holds the transcript, so that any worker can take the conversation on."""
+
+    id: str = ""
+    transcript: str = ""
+
+    @staticmethod
+    def id_of(transcript: str) -> str:
+        return f"audio_{base64.urlsafe_b64encode(transcript.encode()).decode()}"
+
+    @model_validator(mode="after")
+    def _with_transcript(self) -> Self:
+        if not self.transcript:
+            try:
+                self.transcript = base64.urlsafe_b64decode(self.id.removeprefix("audio_")).decode()
+            except ValueError:
+                raise ValueError("its id is not from this server; send the transcript") from None
+        return self
+
+
 class Answer(History):
     role: Literal["assistant"]
     content: str | list[AnswerPart] = ""
+    audio: EarlierAudio | None = None
     tool_calls: list[ToolCall] = []
     reasoning: str | None = None
     reasoning_content: str | None = None
@@ -110,7 +127,11 @@ class Prediction(Body):
     content: str | list[TextPart]
 
 
-class Conversation(Body):
+class AudioOptions(Spoken):
+    format: Literal["wav", "mp3", "flac", "opus", "aac", "pcm16"]
+
+
+class Conversation(Attachments):
     """What the prompt is made from."""
 
     messages: Many[ChatMessage] = Field(min_length=1)
@@ -132,13 +153,13 @@ class ChatRequest(OpenAiFields, Conversation):
     logprobs: bool = False
     top_logprobs: TopLogprobs | None = None
     prediction: Prediction | None = None
+    modalities: list[Literal["text", "audio"]] = []
+    output_modalities: list[Literal["text", "audio"]] = []
+    audio: AudioOptions | None = None
 
     # These pass only at their neutral values.
-    modalities: list[Literal["text"]] = []
     verbosity: Literal["medium"] = "medium"
     function_call: Literal["none"] = "none"
     functions: Unsupported = None
-    audio: Unsupported = None
-    images: Unsupported = None
     moderation: Unsupported = None
     web_search_options: Refused = None

@@ -1,15 +1,17 @@
 """One turn of a conversation, whichever protocol asked for it."""
 
 import dataclasses
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from contextlib import nullcontext
 
 from aiohttp import web
 
+from inferpool_worker.api.chat_media import MediaReader, with_pictures
 from inferpool_worker.api.chat_prompt import chat_prompt, joined, plain_messages
 from inferpool_worker.api.chat_request import Answer, ChatRequest
+from inferpool_worker.api.dictation import dictate
 from inferpool_worker.api.prepare import encoded, text_generation_of, text_length
-from inferpool_worker.api.reply import Reply, respond
+from inferpool_worker.api.reply import Reply, in_time, respond
 from inferpool_worker.api.sessions import is_stored, session_id
 from inferpool_worker.api.state import STATE, TENANT
 from inferpool_worker.api.structure import answer_schema, constrained
@@ -18,6 +20,7 @@ from inferpool_worker.api.tools import active_tools
 from inferpool_worker.api.wire import off_loop
 from inferpool_worker.events import Block, Delta, Part
 from inferpool_worker.generation import Generation
+from inferpool_worker.media.sight import Sight
 from inferpool_worker.parsing.plan import OutputPlan
 from inferpool_worker.schema import invalid
 from inferpool_worker.served import TextModel
@@ -38,14 +41,18 @@ def assistant_message(result: Delta) -> Message:
     return message | {"tool_calls": calls} if calls else message
 
 
-def _generation(model: TextModel, body: ChatRequest, messages: list[Message]) -> Generation:
+def _generation(
+    model: TextModel, body: ChatRequest, messages: list[Message], sights: Mapping[str, Sight]
+) -> tuple[Generation, list[Sight]]:
     markup = model.markup
     if body.top_logprobs and not body.logprobs:
         raise invalid("top_logprobs", "needs logprobs: true")
     switch, tools = thinking_switch(body, markup.reasoning), active_tools(model, body, messages)
-    prompt = chat_prompt(model, body, messages, switch)
+    prompt = chat_prompt(model, body, messages, switch, sights)
     continues = body.continue_final_message
     omitted = body.thinking and body.thinking.display == "omitted"
+    # SmolVLM's prompt ends with "Assistant:", and its answer begins with a space.
+    spaced = markup.vocabulary.adds_leading_space or model.takes_pictures
     plan = OutputPlan(
         reasoning="none" if continues else markup.reasoning,
         starts_in_reasoning=prompt.in_reasoning,
@@ -54,20 +61,21 @@ def _generation(model: TextModel, body: ChatRequest, messages: list[Message]) ->
         thinking_budget=switch.budget,
         tools=tools,
         answer_schema=answer_schema(body.response_format),
-        strip_leading_space=markup.vocabulary.adds_leading_space and not continues,
+        strip_leading_space=spaced and not continues,
     )
     if continues and plan.answer_schema is not None:
         raise invalid("continue_final_message", "does not go with a format for the answer")
     generation = text_generation_of(model, prompt.tokens, "messages", text_length(body), body)
     if generation.beams and switch.budget:
         raise invalid(switch.param, "a budget does not go with a beam search")
-    predicted = joined(body.prediction.content, "prediction") if body.prediction else ""
-    return dataclasses.replace(
+    predicted = joined(body.prediction.content) if body.prediction else ""
+    generation = dataclasses.replace(
         constrained(model, generation, plan),
         logprobs=(body.top_logprobs or 0) if body.logprobs else None,
         speculate=generation.speculate and not (tools and tools.penalty),
         prediction=encoded(model, predicted, "prediction") if predicted else generation.prediction,
     )
+    return generation, prompt.sights
 
 
 async def answer(
@@ -77,15 +85,23 @@ async def answer(
 ) -> web.StreamResponse:
     state, name = request.app[STATE], session_id(request)
     model = state.text_model(body.model)
+    if model.source_format and model.source_format.spectrogram:
+        return await dictate(request, body, make_reply)
     session = state.sessions.get(request[TENANT], name) if name and is_stored(name) else None
+    media = MediaReader(request)
 
-    def prepare() -> tuple[list[Message], Generation]:
-        messages = (session.messages if session else []) + plain_messages(body.messages)
-        return messages, _generation(model, body, messages)
+    def prepare() -> tuple[list[Message], Generation, list[Sight]]:
+        messages = (session.messages if session else []) + plain_messages(new_messages)
+        media.sights |= session.sights if session else {}
+        return messages, *_generation(model, body, messages, media.sights)
 
     async with session.turn if session else nullcontext():
-        slow = bool(session or body.tools or body.response_format)
-        messages, generation = await off_loop(request, prepare, slow=slow)
+        async with in_time(request, body.timeout):
+            new_messages = await media.messages(body)
+            slow = bool(session or body.tools or body.response_format)
+            messages, generation, sights = await off_loop(request, prepare, slow=slow)
+            if sights:
+                generation = await with_pictures(state.served, generation, sights)
         reply = make_reply(model, [generation])
         if session:
             if generation.choices > 1 or generation.beams or body.continue_final_message:
@@ -94,6 +110,7 @@ async def answer(
             def keep_turn() -> None:
                 said = Answer.model_validate(assistant_message(reply.results[0]))
                 session.messages = messages + plain_messages([said])
+                session.sights = media.sights
 
             reply.on_finish = keep_turn
         return await respond(request, reply, stream=body.stream, timeout=body.timeout)

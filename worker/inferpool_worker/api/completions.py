@@ -13,7 +13,7 @@ from inferpool_worker.api.prepare import (
     encoded,
     text_generation_of,
     text_length,
-    with_prompt,
+    with_text,
 )
 from inferpool_worker.api.reply import respond
 from inferpool_worker.api.sessions import refuse_stored_session, session_id
@@ -101,7 +101,8 @@ def _prompt_tokens(model: TextModel, prompt: str | list[int], suffix: str | None
     if isinstance(prompt, list):
         tokens = checked_tokens(model, prompt, "prompt")
     else:
-        tokens = encoded(model, prompt, "prompt", add_special_tokens=suffix is None)
+        bare = suffix is not None or model.source_format is not None
+        tokens = encoded(model, prompt, "prompt", add_special_tokens=not bare)
     if suffix is None:
         return tokens
     if model.markup.fim_markers is None:
@@ -123,12 +124,15 @@ def _prepare(model: TextModel, body: CompletionRequest) -> CompletionReply:
         raise invalid("best_of", "must equal n; use num_beams to search for the best")
     if first.choices * len(prompts) > MOST_TEXTS:
         raise invalid("n", f"asks for more than {MOST_TEXTS} choices over all the prompts")
+    # An encoder-decoder model starts a text of its own.
+    fresh = model.source_format is not None and model.markup.vocabulary.adds_leading_space
+    plan = OutputPlan(answer_schema=answer_schema(body.response_format), strip_leading_space=fresh)
     first = dataclasses.replace(
-        constrained(model, first, OutputPlan(answer_schema=answer_schema(body.response_format))),
+        constrained(model, first, plan),
         logprobs=body.logprobs,
         score_prompt=body.echo and body.logprobs is not None,
     )
-    generations = [with_prompt(model, first, prompt, "prompt", length) for prompt in prompts]
+    generations = [with_text(model, first, prompt, "prompt", length, body) for prompt in prompts]
     return CompletionReply(model, generations, body)
 
 
@@ -141,6 +145,8 @@ async def completions(request: web.Request) -> web.StreamResponse:
         body.suffix = body.suffix or None
     if body.suffix is not None and (body.echo or session_id(request)):
         raise invalid("suffix", "does not go with echo or with a session")
+    if body.echo and model.source_format:
+        raise invalid("echo", "does not apply to an encoder-decoder model")
     slow = body.response_format is not None
     reply = await off_loop(request, lambda: _prepare(model, body), slow=slow)
     return await respond(request, reply, stream=body.stream, timeout=body.timeout)

@@ -6,18 +6,17 @@ from typing import Annotated, Literal
 from aiohttp import web
 from pydantic import Field
 
+from inferpool.capabilities import EMBEDDING
 from inferpool_worker import metrics
 from inferpool_worker.api.fields import Labels, Texts, each_text
 from inferpool_worker.api.state import STATE
 from inferpool_worker.api.wire import json_response, off_loop, read
 from inferpool_worker.arrays import Floats
-from inferpool_worker.encoders.embedder import Embedder
 from inferpool_worker.encoders.pooling import unit_length
+from inferpool_worker.encoders.text_encoder import MOST_CHARACTERS_PER_TOKEN, Text, TextEncoder
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import encode_all
 
-# Far above what tokenizers reach. Longer texts are refused without being tokenised.
-_MOST_CHARACTERS_PER_TOKEN = 100
 _QUICK_TO_SEND = 16  # vectors
 
 routes = web.RouteTableDef()
@@ -30,21 +29,21 @@ class EmbeddingRequest(Labels):
     dimensions: Annotated[int, Field(ge=1)] | None = None
 
 
-def _tokenised(body: EmbeddingRequest, embedder: Embedder) -> list[list[int]]:
-    texts, size = [], embedder.tokenizer.get_vocab_size()
+def _tokenised(body: EmbeddingRequest, embedder: TextEncoder) -> list[Text]:
+    texts = []
     too_long = f"is above the model's limit of {embedder.longest} tokens"
     for index, text in enumerate(each_text(body.input, "input")):
         param = f"input.{index}"
-        if len(text) > embedder.longest * _MOST_CHARACTERS_PER_TOKEN:
+        if len(text) > embedder.longest * MOST_CHARACTERS_PER_TOKEN:
             raise invalid(param, too_long, "context_length_exceeded")
         tokens = encode_all(embedder.tokenizer, [text], True)[0] if isinstance(text, str) else text
         if not (text and tokens):
             raise invalid(param, "is empty")
         if len(tokens) > embedder.longest:
             raise invalid(param, f"{too_long}: it has {len(tokens)}", "context_length_exceeded")
-        if max(tokens) >= size:
+        if not isinstance(text, str) and max(tokens) >= embedder.vocabulary_size:
             raise invalid(param, f"the token id {max(tokens)} is outside the vocabulary")
-        texts.append(tokens)
+        texts.append(Text(tokens))
     return texts
 
 
@@ -64,11 +63,11 @@ def _reply(body: EmbeddingRequest, vectors: Floats, tokens: int) -> web.Response
 @routes.post("/v1/embeddings")
 async def embeddings(request: web.Request) -> web.Response:
     body = await read(request, EmbeddingRequest)
-    embedder = request.app[STATE].embedder(body.model)
+    embedder = request.app[STATE].text_encoder(body.model, EMBEDDING)
     if (body.dimensions or 0) > embedder.width:
         raise invalid("dimensions", f"is above the model's width of {embedder.width}")
     texts = await off_loop(request, lambda: _tokenised(body, embedder))
-    vectors, tokens = await embedder.embed(texts), sum(map(len, texts))
+    vectors, tokens = await embedder.encode(texts), sum(len(text.ids) for text in texts)
     metrics.PROMPT_TOKENS.inc(tokens)
     many = len(texts) > _QUICK_TO_SEND
     return await off_loop(request, lambda: _reply(body, vectors, tokens), slow=many)

@@ -6,7 +6,7 @@ from pydantic import Field
 
 from inferpool_worker.parsing.ending import LoopDetection
 from inferpool_worker.sampling.fields import Retention, Sampling, TokenId
-from inferpool_worker.schema import Body, Many, OrSingle, Unsupported, invalid
+from inferpool_worker.schema import Body, Many, OrSingle, invalid
 
 MOST_TEXTS = 2048
 
@@ -75,8 +75,8 @@ class TextFields(Controls, Sampling):
     bad_words: list[Annotated[str, Field(min_length=1, max_length=256)] | Word] = Field(
         [], max_length=1024
     )
-    src_lang: Unsupported = None
-    tgt_lang: Unsupported = None
+    src_lang: str | None = None
+    tgt_lang: str | None = None
 
     def text_fields(self) -> dict[str, Any]:
         """Those of these fields that the request set, for a translation onto another protocol."""

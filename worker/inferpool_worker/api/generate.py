@@ -14,6 +14,7 @@ from inferpool_worker.api.state import STATE, State
 from inferpool_worker.api.wire import event, off_loop, read
 from inferpool_worker.arrays import Floats
 from inferpool_worker.events import Cause, Delta
+from inferpool_worker.media.attached import Source
 from inferpool_worker.served import TextModel
 
 _REASONS = {Cause.END: 1, Cause.STOP_TOKEN: 2, Cause.LENGTH: 3, Cause.LOOP: 3, Cause.DEADLINE: 4}
@@ -52,6 +53,9 @@ class GenerateReply(Reply):
             output |= {"log_probs": [s.logprob for s in shown.scores], "cum_log_prob": total}
         if news.prompt_logits:
             output["context_logits"] = _tensor(news.prompt_logits)
+        source = self.generations[0].media
+        if news.finish and isinstance(source, Source) and source.states is not None:
+            output["encoder_output"] = _tensor(list(source.states))
         if shown.logits:
             output["generation_logits"] = _tensor(shown.logits)
         if news.finish and not news.interim:

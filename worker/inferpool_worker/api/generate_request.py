@@ -2,6 +2,7 @@
 
 import base64
 import dataclasses
+import math
 from typing import Annotated, Literal
 
 import numpy as np
@@ -15,17 +16,20 @@ from inferpool_worker.api.prepare import (
     chosen_adapter,
     generation_of,
 )
+from inferpool_worker.api.sources import source_of
 from inferpool_worker.api.wire import fields_named
 from inferpool_worker.arrays import Floats, Tokens, as_tokens
 from inferpool_worker.generation import Generation
+from inferpool_worker.media.attached import Source
 from inferpool_worker.models.lora import Adapter
 from inferpool_worker.sampling.fields import TokenId
 from inferpool_worker.sampling.penalties import LARGEST
-from inferpool_worker.schema import Body, Many, Refused, Unsupported, invalid
+from inferpool_worker.schema import Body, Many, Refused, invalid
 from inferpool_worker.served import TextModel
 
 _BEAM_DEFAULTS = BeamDefaults(length_penalty=0.0, early_stopping=1, returns_all=True)
 _LONGEST_DRAFT = 64
+_LARGEST_FEATURE = 100
 
 _Bytes = str | Many[Annotated[int, Field(ge=0, le=255)]]
 
@@ -77,9 +81,10 @@ class GenerateRequest(Controls):
     external_draft_tokens_config: DraftConfig | None = None
     request_type: Literal[0] = 0
 
-    encoder_input_token_ids: Unsupported = None
-    encoder_input_features: Unsupported = None
-    encoder_output_length: Unsupported = None
+    encoder_input_token_ids: Many[TokenId] = []
+    encoder_input_features: _Bytes | Tensor = []
+    encoder_output_length: int | None = None
+
     context_phase_params: Refused = None
     prompt_tuning_config: Refused = None
     lookahead_config: Refused = None
@@ -95,8 +100,7 @@ def token_generation(model: TextModel, body: GenerateRequest) -> Generation:
         body.output_config,
     )
     checked_tokens(model, [body.pad_id], "pad_id")
-    if output.return_encoder_output:
-        raise invalid("output_config.return_encoder_output", "the model has no encoder")
+    source = _source(model, body)
     decoding, length = _decoding(body), Length(body.max_tokens)
     nested = Decoding.model_fields.keys() - body.model_fields_set
     with fields_named({name: f"sampling_config.{name}" for name in nested}):
@@ -117,6 +121,7 @@ def token_generation(model: TextModel, body: GenerateRequest) -> Generation:
     interim = body.streaming and body.return_all_generated_tokens
     return dataclasses.replace(
         base,
+        media=source,
         ending=ending,
         beams=base.beams and dataclasses.replace(base.beams, interim=interim),
         bad_words=tuple(checked_tokens(model, word, "bad_words") for word in body.bad_words),
@@ -145,23 +150,67 @@ def _check_tensor_size(model: TextModel, generation: Generation, output: OutputC
     rows = len(generation.prompt) * output.return_context_logits
     rows += generation.ending.max_tokens * output.return_generation_logits
     rows *= generation.beams.width if generation.beams else generation.choices
-    if 4 * rows * model.logits_width > model.settings.max_tensor_mib * 2**20:
-        problem = f"the logits could exceed the limit of {model.settings.max_tensor_mib} MiB"
+    values = rows * model.logits_width
+    if output.return_encoder_output and (form := model.source_format):
+        values += generation.choices * form.longest * form.width
+    if 4 * values > model.settings.max_tensor_mib * 2**20:
+        problem = f"the tensors could exceed the limit of {model.settings.max_tensor_mib} MiB"
         raise invalid("output_config", problem)
 
 
-def _bias(model: TextModel, tensor: str | list[int] | Tensor) -> Floats:
+def _floats(tensor: str | list[int] | Tensor, param: str) -> Floats:
     given = tensor.data if isinstance(tensor, Tensor) else tensor
     try:
         data = base64.b64decode(given, validate=True) if isinstance(given, str) else bytes(given)
         values = np.frombuffer(data, "<f4")
     except ValueError:
-        raise invalid("embedding_bias", "is not float32 values, in base64 or as bytes") from None
+        raise invalid(param, "is not float32 values, in base64 or as bytes") from None
+    if not np.isfinite(values).all():
+        raise invalid(param, "has a value that is not finite")
+    return values
+
+
+def _bias(model: TextModel, tensor: str | list[int] | Tensor) -> Floats:
+    values = _floats(tensor, "embedding_bias")
     if len(values) not in (model.logits_width, model.markup.vocabulary.size):
         raise invalid("embedding_bias", f"needs a value for each of {model.logits_width} tokens")
-    if not np.isfinite(values).all():
-        raise invalid("embedding_bias", "has a value that is not finite")
     return values.clip(-LARGEST, LARGEST).astype(np.float32)
+
+
+def _source(model: TextModel, body: GenerateRequest) -> Source | None:
+    ids, features = body.encoder_input_token_ids, body.encoder_input_features
+    asked = {
+        "encoder_input_token_ids": ids,
+        "encoder_input_features": features,
+        "encoder_output_length": body.encoder_output_length is not None,
+        "output_config.return_encoder_output": body.output_config.return_encoder_output,
+    }
+    if (form := model.source_format) is None:
+        if param := next((name for name in asked if asked[name]), None):
+            raise invalid(param, "the model has no encoder")
+        return None
+    needed, other = "encoder_input_token_ids", "encoder_input_features"
+    needed, other = (other, needed) if form.spectrogram else (needed, other)
+    if asked[other] or not asked[needed]:
+        raise invalid(other if asked[other] else needed, f"the model's encoder needs {needed}")
+    if form.spectrogram:
+        source = Source(_spectrogram(features, form.spectrogram, needed), form.longest)
+    else:
+        source = source_of(form, checked_tokens(model, ids, needed).tolist(), needed)
+    if body.encoder_output_length not in (None, source.length):
+        raise invalid("encoder_output_length", f"the encoder yields {source.length} positions")
+    source.keeps_states = body.output_config.return_encoder_output
+    return source
+
+
+def _spectrogram(tensor: str | list[int] | Tensor, shape: tuple[int, int], param: str) -> Floats:
+    values, stated = _floats(tensor, param), tensor.shape if isinstance(tensor, Tensor) else []
+    if len(values) != math.prod(shape) or stated not in ([], [*shape], [1, *shape]):
+        raise invalid(param, f"must have the shape {list(shape)}")
+    # Real values lie within about 2 of zero. Huge ones would overflow into the shared cache.
+    if np.abs(values).max() > _LARGEST_FEATURE:
+        raise invalid(param, f"has a value beyond ±{_LARGEST_FEATURE}")
+    return values.reshape(shape)
 
 
 def _adapter(model: TextModel, body: GenerateRequest) -> Adapter | None:

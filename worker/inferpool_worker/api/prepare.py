@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from inferpool_worker.api.fields import Controls, Decoding, OpenAiFields
+from inferpool_worker.api.sources import languages_of, source_of, starting_with
 from inferpool_worker.arrays import Tokens, as_tokens
 from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.generation import Beams, Generation
@@ -46,8 +47,9 @@ def checked_tokens(model: TextModel, tokens: Iterable[int], param: str) -> Token
 
 def encoded(model: TextModel, text: str, param: str, *, add_special_tokens: bool = False) -> Tokens:
     vocabulary = model.markup.vocabulary
-    if len(text) > model.context * vocabulary.longest_token:
-        raise invalid(param, f"is longer than the context of {model.context} tokens", TOO_LONG)
+    longest = model.source_format.longest if model.source_format else model.context
+    if len(text) > longest * vocabulary.longest_token:
+        raise invalid(param, f"is longer than the context of {longest} tokens", TOO_LONG)
     return vocabulary.encode(text, add_special_tokens=add_special_tokens)
 
 
@@ -101,6 +103,26 @@ def with_prompt(
     return dataclasses.replace(generation, prompt=prompt, ending=ending)
 
 
+def with_text(
+    model: TextModel,
+    generation: Generation,
+    text: Tokens,
+    param: str,
+    length: Length,
+    body: OpenAiFields,
+) -> Generation:
+    """Like `with_prompt`, but an encoder-decoder model reads the text with its encoder."""
+    source_language, target_language = languages_of(model, body)
+    if (form := model.source_format) is None:
+        return with_prompt(model, generation, text, param, length)
+    if not text:
+        raise invalid(param, "is empty")
+    # Token ids that already close the text are used as given.
+    ids = text.tolist() if form.end in text[-2:] else form.marked(text, source_language)
+    rule = None if target_language is None else starting_with(target_language)
+    return dataclasses.replace(generation, media=source_of(form, ids, param), rule=rule)
+
+
 def text_length(body: OpenAiFields, default: int | None = None, *, least: int = 1) -> Length:
     param = "max_tokens" if body.max_completion_tokens is None else "max_completion_tokens"
     asked = body.one_of("max_tokens", "max_completion_tokens")
@@ -112,7 +134,9 @@ def text_length(body: OpenAiFields, default: int | None = None, *, least: int = 
 def text_generation_of(
     model: TextModel, prompt: Tokens, prompt_param: str, length: Length, body: OpenAiFields
 ) -> Generation:
-    generation = generation_of(model, prompt, prompt_param, length, body, body)
+    start = as_tokens([model.source_format.start]) if model.source_format else prompt
+    generation = generation_of(model, start, prompt_param, length, body, body)
+    generation = with_text(model, generation, prompt, prompt_param, length, body)
     vocabulary = model.markup.vocabulary
     spelled = ((vocabulary.find(stop), stop) for stop in body.stop)
     ending = dataclasses.replace(

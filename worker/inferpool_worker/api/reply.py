@@ -6,15 +6,15 @@ import math
 import secrets
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable
-from contextlib import suppress
+from collections.abc import AsyncIterator, Callable
+from contextlib import asynccontextmanager, suppress
 from typing import NamedTuple
 
 from aiohttp import web
 
 from inferpool.errors import ApiError
 from inferpool_worker import metrics
-from inferpool_worker.api.state import ARRIVAL, TENANT
+from inferpool_worker.api.state import ARRIVAL, STATE, TENANT
 from inferpool_worker.api.wire import json_response
 from inferpool_worker.engine.job import Job
 from inferpool_worker.events import Block, Delta, Part
@@ -49,6 +49,9 @@ class Reply(ABC):
         # Called once the last choice has ended, and before the caller can know.
         self.on_finish: Callable[[], None] = lambda: None
 
+    async def next_deltas(self, job: Job) -> list[Delta]:
+        return await job.next_deltas()
+
     def record(self, delta: Delta) -> None:
         if not delta.interim:
             self.results[delta.index].extend(delta)
@@ -61,7 +64,7 @@ class Reply(ABC):
     def usage(self) -> Usage:
         firsts = self.results[:: self.generations[0].choices]
         return Usage(
-            prompt=sum(len(generation.prompt) for generation in self.generations),
+            prompt=sum(generation.input_tokens for generation in self.generations),
             cached=sum(result.cached_tokens for result in firsts),
             generated=sum(len(result.tokens) for result in self.results),
             reasoning=sum(result.reasoning_tokens for result in self.results),
@@ -128,6 +131,22 @@ class BlockReply(Reply):
     def block_closed(self, block: Block, last: bool) -> bytes: ...
 
 
+def _deadline(request: web.Request, timeout: float | None) -> float:
+    longest = request.app[STATE].settings.request_timeout
+    return request[ARRIVAL] + min(timeout or math.inf, longest or math.inf)
+
+
+@asynccontextmanager
+async def in_time(request: web.Request, timeout: float | None) -> AsyncIterator[None]:
+    """For work that comes before the engine, which watches the deadline from there on."""
+    seconds = _deadline(request, timeout) - time.monotonic()
+    try:
+        async with asyncio.timeout(seconds if seconds < math.inf else None):
+            yield
+    except TimeoutError:
+        raise ApiError(504, "the timeout passed before any token", code="timeout") from None
+
+
 async def respond(
     request: web.Request,
     reply: Reply,
@@ -136,23 +155,24 @@ async def respond(
     timeout: float | None,
     priority: float = 0.5,
 ) -> web.StreamResponse:
-    seconds = min(timeout or math.inf, reply.model.settings.request_timeout or math.inf)
     generations = [dataclasses.replace(g, tenant=request[TENANT]) for g in reply.generations]
-    job = Job(generations, request[ARRIVAL] + seconds, priority)
+    job = Job(generations, _deadline(request, timeout), priority)
     with reply.model.engine.running(job):
-        # Nothing is sent before the first token, so that an early failure has its own status.
-        deltas = await job.next_deltas()
-        metrics.FIRST_TOKEN_SECONDS.observe(time.monotonic() - request[ARRIVAL])
         try:
-            if stream:
-                return await _stream(request, reply, job, deltas)
-            return await _collect(reply, job, deltas)
+            return await send(request, reply, job, stream)
         finally:
             usage = reply.usage
-            metrics.PROMPT_TOKENS.inc(usage.prompt)
+            metrics.PROMPT_TOKENS.inc(usage.prompt if job.started else 0)
             metrics.CACHED_TOKENS.inc(usage.cached)
             metrics.GENERATED_TOKENS.inc(usage.generated)
             metrics.ACCEPTED_DRAFTS.inc(usage.accepted_drafts)
+
+
+async def send(request: web.Request, reply: Reply, job: Job, stream: bool) -> web.StreamResponse:
+    # Nothing is sent before the first token, so that an early failure has its own status.
+    deltas = await reply.next_deltas(job)
+    metrics.FIRST_TOKEN_SECONDS.observe(time.monotonic() - request[ARRIVAL])
+    return await (_stream(request, reply, job, deltas) if stream else _collect(reply, job, deltas))
 
 
 async def _collect(reply: Reply, job: Job, deltas: list[Delta]) -> web.Response:
@@ -161,7 +181,7 @@ async def _collect(reply: Reply, job: Job, deltas: list[Delta]) -> web.Response:
             reply.record(delta)
         if not reply.unfinished:
             break
-        deltas = await job.next_deltas()
+        deltas = await reply.next_deltas(job)
     scored = sum(len(result.scores) + len(result.prompt_scores) for result in reply.results)
     many = scored > _SCORES_ON_THE_LOOP
     return json_response(await asyncio.to_thread(reply.whole) if many else reply.whole())
@@ -183,7 +203,7 @@ async def _stream(
                 if data := b"".join(events):
                     await response.write(data)
                 events = []
-                deltas = await job.next_deltas()
+                deltas = await reply.next_deltas(job)
             events.append(reply.closing())
         except ApiError as error:
             events.append(reply.failure(error))

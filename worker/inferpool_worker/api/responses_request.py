@@ -6,6 +6,7 @@ from pydantic import BeforeValidator, Field
 
 from inferpool_worker.api.chat_request import Cacheable, Effort, Function, TopLogprobs
 from inferpool_worker.api.fields import StreamOptions, TextFields
+from inferpool_worker.api.media_parts import Detail
 from inferpool_worker.api.structure import NamedSchema, PlainFormat
 from inferpool_worker.schema import Body, History, Many, Unsupported
 from inferpool_worker.text.chat_template import Message
@@ -33,11 +34,11 @@ class TextPart(History):
 class ImagePart(Cacheable):
     type: Literal["input_image"]
     image_url: str
-    detail: str = "auto"
+    detail: Detail = "auto"
     file_id: Unsupported = None
 
     def as_part(self) -> dict[str, Any]:
-        return {"type": "image_url", "image_url": {"url": self.image_url}}
+        return {"type": "image_url", "image_url": {"url": self.image_url, "detail": self.detail}}
 
 
 _Content = str | list[Annotated[TextPart | ImagePart, Field(discriminator="type")]]

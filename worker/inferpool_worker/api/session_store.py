@@ -6,6 +6,7 @@ from collections import OrderedDict, defaultdict
 from dataclasses import dataclass, field
 
 from inferpool.errors import ApiError
+from inferpool_worker.media.sight import Sight
 from inferpool_worker.text.chat_template import Message
 
 PREFIX = "sess-"
@@ -14,6 +15,7 @@ PREFIX = "sess-"
 @dataclass
 class Session:
     messages: list[Message] = field(default_factory=list)
+    sights: dict[str, Sight] = field(default_factory=dict)  # that the messages mark
     turn: asyncio.Lock = field(default_factory=asyncio.Lock)
 
 

@@ -5,10 +5,10 @@ import time
 
 from aiohttp import web
 
-from inferpool.capabilities import CHAT, EMBEDDING, Load
+from inferpool.capabilities import CHAT, Load
 from inferpool.errors import ApiError
 from inferpool_worker.api.session_store import SessionStore
-from inferpool_worker.encoders.embedder import Embedder
+from inferpool_worker.encoders.text_encoder import TextEncoder
 from inferpool_worker.schema import invalid
 from inferpool_worker.served import Served, TextModel
 from inferpool_worker.settings import Settings
@@ -55,10 +55,10 @@ class State:
         assert model is not None
         return model
 
-    def embedder(self, name: str) -> Embedder:
-        embedder = self.require(name, EMBEDDING).embedder
-        assert embedder is not None
-        return embedder
+    def text_encoder(self, name: str, capability: str) -> TextEncoder:
+        encoder = self.require(name, capability).text_encoder
+        assert encoder is not None
+        return encoder
 
 
 STATE = web.AppKey("state", State)

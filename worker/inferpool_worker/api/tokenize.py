@@ -1,12 +1,17 @@
 """`POST /tokenize` and `POST /detokenize`."""
 
-from aiohttp import web
+from collections.abc import Mapping
 
+from aiohttp import web
+from tokenizers import Tokenizer
+
+from inferpool_worker.api.chat_media import MediaReader
 from inferpool_worker.api.chat_prompt import chat_prompt, plain_messages
 from inferpool_worker.api.chat_request import ChatMessage, Conversation
 from inferpool_worker.api.state import STATE
 from inferpool_worker.api.thinking import thinking_switch
 from inferpool_worker.api.wire import json_response, off_loop, read
+from inferpool_worker.media.sight import Sight
 from inferpool_worker.sampling.fields import TokenId
 from inferpool_worker.schema import Body, Many, invalid
 from inferpool_worker.served import Served
@@ -31,7 +36,13 @@ class DetokenizeRequest(Body):
     tokens: Many[TokenId]
 
 
-def _tokens(served: Served, body: TokenizeRequest) -> list[int]:
+def _tokenizer(served: Served) -> Tokenizer:
+    if served.tokenizer is None:
+        raise invalid("model", "has no tokenizer", "unsupported_capability")
+    return served.tokenizer
+
+
+def _tokens(served: Served, body: TokenizeRequest, sights: Mapping[str, Sight]) -> list[int]:
     if (body.prompt is None) == (not body.messages):
         raise invalid("prompt", "give either it or messages")
     model = served.text
@@ -39,24 +50,28 @@ def _tokens(served: Served, body: TokenizeRequest) -> list[int]:
         if len(body.prompt) > _LONGEST_PROMPT:
             raise invalid("prompt", f"is above the limit of {_LONGEST_PROMPT} characters")
         if model is None:
-            return encode_all(served.tokenizer, [body.prompt], body.add_special_tokens)[0]
+            return encode_all(_tokenizer(served), [body.prompt], body.add_special_tokens)[0]
         encode = model.markup.vocabulary.encode
         return encode(body.prompt, add_special_tokens=body.add_special_tokens).tolist()
     if model is None:
         raise invalid("messages", "the model has no chat template")
     messages, switch = plain_messages(body.messages), thinking_switch(body, model.markup.reasoning)
     opens = body.add_generation_prompt
-    return chat_prompt(model, body, messages, switch, add_generation_prompt=opens).tokens.tolist()
+    return chat_prompt(
+        model, body, messages, switch, sights, add_generation_prompt=opens
+    ).tokens.tolist()
 
 
 @routes.post("/tokenize")
 async def tokenize(request: web.Request) -> web.Response:
     body = await read(request, TokenizeRequest)
     served = request.app[STATE].require(body.model)
-    tokens = await off_loop(request, lambda: _tokens(served, body))
+    media = MediaReader(request)
+    body.messages = await media.messages(body)
+    tokens = await off_loop(request, lambda: _tokens(served, body, media.sights))
     result = {"count": len(tokens), "max_model_len": served.context, "tokens": tokens}
     if body.return_token_strs:
-        result["token_strs"] = list(map(served.tokenizer.id_to_token, tokens))
+        result["token_strs"] = list(map(_tokenizer(served).id_to_token, tokens))
     return json_response(result)
 
 
@@ -64,8 +79,8 @@ async def tokenize(request: web.Request) -> web.Response:
 async def detokenize(request: web.Request) -> web.Response:
     body = await read(request, DetokenizeRequest)
     served = request.app[STATE].require(body.model)
+    decode = _tokenizer(served).decode
     if (highest := max(body.tokens, default=0)) >= served.vocabulary_size:
         raise invalid("tokens", f"the token id {highest} is outside the vocabulary")
-    decode = served.tokenizer.decode
     text = await off_loop(request, lambda: decode(body.tokens, skip_special_tokens=False))
     return json_response({"prompt": text})

@@ -1,1 +1,1 @@
-"""Models that read a whole text in one pass."""
+"""Models that read a whole input in one pass."""

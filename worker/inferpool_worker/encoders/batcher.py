@@ -1,47 +1,49 @@
-"""Batches texts of like length across requests, on a thread of its own."""
+"""Batches inputs of equal length across requests, on a thread of its own."""
 
 import asyncio
-import bisect
 import logging
 import queue
 import threading
 from collections import deque
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
-
-import numpy as np
+from typing import Generic, TypeVar
 
 from inferpool.errors import ApiError
-from inferpool_worker.arrays import Floats
+from inferpool_worker.encoders.padding import BATCH_TOKENS
 
 log = logging.getLogger(__name__)
 
-_BATCH_TOKENS = 1024  # more is no faster, and makes other requests wait
-_SHORTEST_SHARE = 0.8  # of a batch's longest text; bounds the padding
-_FREE_PADDING = 4
+Input = TypeVar("Input")
+Result = TypeVar("Result")
 
 
 @dataclass(eq=False)
-class _Request:
-    texts: list[list[int]]
-    future: "asyncio.Future[Floats]"
-    left: list[tuple[int, int]]  # (length, index) of the texts still to run, in order
-    results: dict[int, Floats] = field(default_factory=dict)
+class _Request(Generic[Input, Result]):
+    inputs: Sequence[Input]
+    future: "asyncio.Future[list[Result]]"
+    left: dict[int, list[int]]  # the indices of the inputs still to run, by their length
+    results: dict[int, Result] = field(default_factory=dict)
 
 
-class Batcher:
+class Batcher(Generic[Input, Result]):
     def __init__(
-        self, run: Callable[[list[list[int]]], list[Floats]], loop: asyncio.AbstractEventLoop
+        self,
+        run: Callable[[list[Input]], list[Result]],
+        length: Callable[[Input], int],
+        loop: asyncio.AbstractEventLoop,
     ) -> None:
-        self._run, self._loop = run, loop
-        self._inbox: queue.SimpleQueue[_Request] = queue.SimpleQueue()
-        self._turns: deque[_Request] = deque()
+        """`length` counts an input's tokens, padding included."""
+        self._run, self._length, self._loop = run, length, loop
+        self._inbox: queue.SimpleQueue[_Request[Input, Result]] = queue.SimpleQueue()
+        self._turns: deque[_Request[Input, Result]] = deque()
         threading.Thread(target=self._work, name="encoder", daemon=True).start()
 
-    async def run(self, texts: list[list[int]]) -> Floats:
-        """A row for each text. Cancelling drops those that have not run."""
-        left = sorted((len(text), index) for index, text in enumerate(texts))
-        request = _Request(texts, self._loop.create_future(), left)
+    async def run(self, inputs: Sequence[Input]) -> list[Result]:
+        """A result for each input. Cancelling drops those that have not run."""
+        request = _Request[Input, Result](inputs, self._loop.create_future(), {})
+        for index, item in enumerate(inputs):
+            request.left.setdefault(self._length(item), []).append(index)
         self._inbox.put(request)
         return await request.future
 
@@ -49,46 +51,41 @@ class Batcher:
         while True:
             while not (self._turns and self._inbox.empty()):
                 self._turns.append(self._inbox.get())
-            if batch := self._next_batch():
-                self._run_batch(batch)
+            self._run_batch(self._next_batch())
             # Requests take turns to lead a batch, so a large one holds up no other.
             self._turns.rotate(-1)
             self._turns = deque(r for r in self._turns if r.left and not r.future.done())
 
-    def _next_batch(self) -> list[tuple[_Request, int]]:
-        longest = self._turns[0].left[-1][0]
-        shortest = min(longest * _SHORTEST_SHARE, longest - _FREE_PADDING)
-        room, batch = max(_BATCH_TOKENS // longest, 1), list[tuple[_Request, int]]()
+    def _next_batch(self) -> list[tuple[_Request[Input, Result], int]]:
+        length = next(iter(self._turns[0].left))
+        room = max(BATCH_TOKENS // length, 1)
+        batch: list[tuple[_Request[Input, Result], int]] = []
         for request in self._turns:
-            end = bisect.bisect_left(request.left, (longest + 1, 0))
-            start = max(bisect.bisect_left(request.left, (shortest, 0)), end - room + len(batch))
-            batch += [(request, index) for _, index in request.left[start:end]]
-            del request.left[start:end]
+            while length in request.left and len(batch) < room:
+                batch.append((request, request.left[length].pop()))
+                if not request.left[length]:
+                    del request.left[length]
         return batch
 
-    def _run_batch(self, batch: list[tuple[_Request, int]]) -> None:
+    def _run_batch(self, batch: list[tuple[_Request[Input, Result], int]]) -> None:
         try:
-            rows = self._run([request.texts[index] for request, index in batch])
+            results = self._run([request.inputs[index] for request, index in batch])
         except Exception:
             log.exception("a batch failed")
             for request, _ in batch:
                 request.left.clear()
+        else:
+            for (request, index), result in zip(batch, results, strict=True):
+                request.results[index] = result
+        if ended := {request for request, _ in batch if not request.left}:
+            self._loop.call_soon_threadsafe(self._settle, ended)
+
+    def _settle(self, requests: set[_Request[Input, Result]]) -> None:
+        for request in requests:
+            if request.future.done():
+                continue
+            if len(request.results) == len(request.inputs):
+                request.future.set_result([result for _, result in sorted(request.results.items())])
+            else:
                 failure = ApiError(500, "the model failed; the worker's log says why")
-                self._loop.call_soon_threadsafe(_settle, request.future, failure)
-            return
-        for (request, index), row in zip(batch, rows, strict=True):
-            request.results[index] = row
-            if len(request.results) == len(request.texts):
-                result = np.stack([request.results[i] for i in range(len(request.texts))])
-                self._loop.call_soon_threadsafe(_settle, request.future, result)
-
-
-def _settle(future: "asyncio.Future[Floats]", outcome: Floats | ApiError) -> None:
-    if future.done():
-        return
-    if isinstance(outcome, ApiError):
-        future.set_exception(outcome)
-    elif np.isfinite(outcome).all():
-        future.set_result(outcome)
-    else:
-        future.set_exception(ApiError(500, "the model produced values that are not finite"))
+                request.future.set_exception(failure)

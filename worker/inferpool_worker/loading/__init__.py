@@ -7,8 +7,17 @@ from typing import NamedTuple
 
 from inferpool import capabilities
 from inferpool.errors import ExitCode, StartupError
-from inferpool_worker.loading import embedding, genai_export, llama
-from inferpool_worker.models.files import ModelFiles, unsupported
+from inferpool.pool import Defaults
+from inferpool_worker.loading import (
+    bert,
+    encoder_decoder,
+    genai_export,
+    llama,
+    piper,
+    smolvlm,
+    whisper,
+)
+from inferpool_worker.models.files import ModelFiles, open_files, unsupported
 from inferpool_worker.models.runtime import require_cuda
 from inferpool_worker.served import Served
 from inferpool_worker.settings import Settings
@@ -24,13 +33,29 @@ class Family(NamedTuple):
 FAMILIES = (
     Family(genai_export.recognises, genai_export.load, "onnxruntime-genai exports"),
     Family(llama.recognises, llama.load, "Llama, Mistral, Qwen2 and Qwen3"),
-    Family(embedding.recognises, embedding.load, "BERT-like embedding models in ONNX"),
+    Family(bert.recognises, bert.load, "BERT, RoBERTa and XLM-RoBERTa"),
+    Family(encoder_decoder.recognises, encoder_decoder.load, "T5, M2M100 and NLLB"),
+    Family(smolvlm.recognises, smolvlm.load, "SmolVLM"),
+    Family(whisper.recognises, whisper.load, "Whisper"),
+    Family(piper.recognises, piper.load, "Piper voices"),
 )
 
 
 def load(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
+    served = _load_family(files, settings, loop)
+    if settings.adapter and not (served.text and served.text.adapters):
+        raise unsupported("adapters need a text model in safetensors")
     if settings.speech_to_text or settings.text_to_speech:
-        raise unsupported("speechToText and textToSpeech are not implemented yet")
+        served = _with_speech(served, settings, loop)
+    declared = frozenset(settings.capability)
+    if missing := (declared & capabilities.BUILT_IN) - served.capabilities:
+        has = ", ".join(sorted(served.capabilities))
+        message = f"the model lacks the capability {', '.join(sorted(missing))}; it has {has}"
+        raise StartupError(message, ExitCode.CAPABILITY_MISSING)
+    return dataclasses.replace(served, capabilities=declared or served.capabilities)
+
+
+def _load_family(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
     family = next((family for family in FAMILIES if family.recognises(files)), None)
     if family is None:
         files.require("config.json")
@@ -40,16 +65,31 @@ def load(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop)
     if settings.device == "cuda":
         require_cuda()
     try:
-        served = family.load(files, settings, loop)
+        return family.load(files, settings, loop)
     except KeyError as error:
         raise unsupported(f"the configuration of {files.source} lacks {error}") from error
     except MemoryError as error:
         raise StartupError("the model does not fit in memory", ExitCode.OUT_OF_MEMORY) from error
-    if settings.adapter and not (served.text and served.text.adapters):
-        raise unsupported("adapters need a text model in safetensors")
-    declared = frozenset(settings.capability)
-    if missing := (declared & capabilities.BUILT_IN) - served.capabilities:
-        has = ", ".join(sorted(served.capabilities))
-        message = f"the model lacks the capability {', '.join(sorted(missing))}; it has {has}"
-        raise StartupError(message, ExitCode.CAPABILITY_MISSING)
-    return dataclasses.replace(served, capabilities=declared or served.capabilities)
+
+
+def _with_speech(served: Served, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
+    """Gives a chat model the pool's `speechToText` and `textToSpeech`."""
+    if served.text is None or served.transcriber:
+        raise unsupported("speechToText and textToSpeech need a chat model as the pool's model")
+    # Flags that size or tune a model are about the chat model.
+    own: dict[str, object]
+    own = {"max_context": None, "kv_cache_mib": None, "adapter": {}, "defaults": Defaults()}
+    own["precision"] = "fp32" if settings.precision == "fp32" else "auto"
+    plain, offered = settings.model_copy(update=own), set(served.capabilities)
+    transcriber = voice = None
+    if source := settings.speech_to_text:
+        if not (transcriber := _load_family(open_files(source), plain, loop).transcriber):
+            raise unsupported(f"speechToText: {source} is not a transcription model")
+        offered.add(capabilities.AUDIO_INPUT)
+    if source := settings.text_to_speech:
+        if not (voice := _load_family(open_files(source), plain, loop).voice):
+            raise unsupported(f"textToSpeech: {source} is not a voice")
+        offered |= {capabilities.AUDIO_OUTPUT, capabilities.SPEECH}
+    return dataclasses.replace(
+        served, capabilities=frozenset(offered), transcriber=transcriber, voice=voice
+    )
