@@ -21,10 +21,10 @@ class Client:
         self._script = ["kubectl", "exec", "-i", "-n", APPS, pod, "-c", "app", "--"]
         self._script += ["python", "/scripts/client.py"]
 
-    def call(self, path, body=None):
+    def call(self, path, body=None, bearer=""):
         """`path` may be a whole URL. Returns `status`, `worker`, and `json` or `text`."""
         url = self.url + path if path.startswith("/") else path
-        arguments = [url, json.dumps(body)] if body else [url]
+        arguments = [url, json.dumps(body), bearer] if body else [url]
         return json.loads(run(*self._script, "call", *arguments, stdin=""))
 
     def chat(self, model, prompt="Hello", **fields):

@@ -55,7 +55,8 @@ def cluster(release):
 @pytest.fixture(scope="session")
 def client(release):
     """A pod in another namespace, which calls the router's Service."""
-    kube.apply(kube.resource("Pod", "client", spec=kube.application()), namespace=APPS)
+    pod = kube.resource("Pod", "client", spec=kube.application(serviceAccountName="client"))
+    kube.apply(kube.resource("ServiceAccount", "client"), pod, namespace=APPS)
     kube.wait_for_pod("client", APPS)
     return Client("client")
 

@@ -22,7 +22,7 @@ HUB_URL = f"http://hub.{SUPPORT}:8000"
 HUB_TOKEN = "hf_let_me_in"
 CLAIM = "models"
 _VOLUME = "inferpool-e2e"
-_VOLUME_PATH = "/var/lib/inferpool-e2e"
+VOLUME_PATH = "/var/lib/inferpool-e2e"
 
 
 def _pod():
@@ -30,8 +30,9 @@ def _pod():
     spec = kube.application(command, securityContext={"runAsUser": 0})
     container = spec["containers"][0]
     container["image"] = WORKER_IMAGE
+    del container["securityContext"]  # it removes the workers' files at the end
     container["readinessProbe"] = {"tcpSocket": {"port": 8000}, "periodSeconds": 1}
-    folders = {"volume": _VOLUME_PATH}
+    folders = {"volume": VOLUME_PATH}
     # A Hugging Face cache on the node, for a cluster that cannot reach the real hub.
     if cache := os.environ.get("E2E_HUB_CACHE"):
         folders["models"] = cache
@@ -52,7 +53,7 @@ def _volume_and_claim(node):
     size, common = {"storage": "5Gi"}, {"accessModes": ["ReadWriteOnce"], "storageClassName": ""}
     volume = common | {
         "capacity": size,
-        "local": {"path": _VOLUME_PATH},
+        "local": {"path": VOLUME_PATH},
         "claimRef": {"namespace": NAMESPACE, "name": CLAIM},
         "nodeAffinity": {"required": {"nodeSelectorTerms": [{"matchFields": [on_node]}]}},
     }

@@ -2,8 +2,10 @@
 
 import time
 
+import pytest
+
 from tests.e2e import kube
-from tests.e2e.kube import NAMESPACE, kubectl, until
+from tests.e2e.kube import APPS, NAMESPACE, kubectl, until
 from tests.e2e.pools import Pool
 from tests.e2e.release import OPERATOR_URL
 
@@ -56,7 +58,18 @@ def test_without_autoscaling_the_count_belongs_to_the_scale_subresource(cluster)
     until(lambda: len(pool.pod_names()) == 2)
 
 
-def test_demand_without_a_token_wakes_nothing(cluster, client):
-    report = {"router": "r", "pools": [{"namespace": NAMESPACE, "name": "any", "held": 9}]}
-    reply = client.call(f"{OPERATOR_URL}/v1/demand", report)
-    assert reply["status"] == 401
+@pytest.mark.parametrize(
+    ("namespace", "account", "audience", "status"),
+    [
+        (NAMESPACE, "inferpool-router", "inferpool-operator", 204),
+        (NAMESPACE, "inferpool-router", "something-else", 401),
+        (APPS, "client", "inferpool-operator", 403),
+    ],
+)
+def test_only_those_who_may_list_pools_may_report_demand(
+    cluster, client, namespace, account, audience, status
+):
+    Pool("wanted").apply_stand_in(replicas=0).reaches("ScaledToZero")
+    token = kubectl("create", "token", account, f"--audience={audience}", namespace=namespace)
+    report = {"router": "r", "pools": [{"namespace": NAMESPACE, "name": "wanted", "held": 9}]}
+    assert client.call(f"{OPERATOR_URL}/v1/demand", report, token.strip())["status"] == status

@@ -1,6 +1,6 @@
 """An application, run in a pod. It prints what happened as one line of JSON.
 
-client.py call URL [BODY]
+client.py call URL [BODY [BEARER]]
 client.py load URL MODEL STREAMS WORDS    checked streams, until stdin closes
 """
 
@@ -15,8 +15,9 @@ import urllib.request
 LONGEST_LOAD_SECONDS = 300
 
 
-def call(url, body=None):
-    request = urllib.request.Request(url, body and body.encode())
+def call(url, body=None, bearer=None):
+    headers = {"Authorization": f"Bearer {bearer}"} if bearer else {}
+    request = urllib.request.Request(url, body and body.encode(), headers)
     try:
         response = urllib.request.urlopen(request, timeout=120)
     except urllib.error.HTTPError as error:
