@@ -26,7 +26,9 @@ def device(request):
     return f"--device={request.param}"
 
 
-@pytest.fixture(scope="session")
-def espeak():
+@pytest.fixture(scope="module")
+def espeak(device):
     if not shutil.which("espeak-ng"):
-        pytest.skip("speech needs the program espeak-ng")
+        (pytest.skip if device.endswith("cpu") else pytest.fail)(
+            "speech needs the program espeak-ng"
+        )

@@ -52,7 +52,7 @@ def image_file(picture, kind="PNG", **options):
 def video_file(pictures, kind="mp4", codec="libx264", rate=4):
     file = io.BytesIO()
     with av.open(file, "w", kind) as container:
-        stream = container.add_stream(codec, rate)
+        stream = container.add_stream(codec, rate, options={"g": "20"})
         stream.width, stream.height = pictures[0].size
         for picture in [*pictures, None]:
             container.mux(stream.encode(picture and av.VideoFrame.from_image(picture)))

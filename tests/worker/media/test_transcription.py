@@ -83,6 +83,13 @@ def test_every_common_format_at_once(whisper):
     assert all("the capital of France" in reply.text for reply in replies)
 
 
+def test_files_that_were_joined_are_heard_to_the_end(whisper):
+    halves = (audio_file(SPOKEN, "mp3", "libmp3lame", rate) for rate in (22_050, 44_100))
+    reply = transcribe(whisper, b"".join(halves), response_format="verbose_json")
+    assert reply.duration == pytest.approx(2 * len(SPOKEN) / RATE, abs=0.4)
+    assert "capital of France" in reply.text
+
+
 def test_a_long_recording_is_transcribed_whole_and_in_order(whisper):
     sound = np.concatenate([STORY, STORY, STORY, np.zeros(35 * RATE), SPOKEN])
     file = audio_file(sound)

@@ -194,7 +194,7 @@ def test_a_photo_is_turned_upright(orientation):
 def test_frames_are_sampled_evenly(client, kind, codec, frames, sampled):
     greys = [Image.new("RGB", (32, 32), (2 * i,) * 3) for i in range(frames)]
     file = video_file(greys, kind, codec)
-    pictures = frames_of(file, sampling_of(file, "").times, 8, "")
+    pictures = frames_of(file, sampling_of(file, ""), 8, "")
     assert [picture.mean() / 2 for picture in pictures] == pytest.approx(sampled, abs=1.5)
     tokens = client.json("/tokenize", messages=asking(video_part(file)))["tokens"]
     assert tokens.count(49190) == 16 * len(sampled)

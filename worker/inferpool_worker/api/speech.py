@@ -1,7 +1,6 @@
 """`POST /v1/audio/speech`."""
 
 import asyncio
-from contextlib import suppress
 from typing import Annotated, Literal
 
 from aiohttp import web
@@ -54,7 +53,7 @@ async def speech(request: web.Request) -> web.StreamResponse:
     as_events, writer = body.stream_format == "sse", voice.writer(body.response_format)
     kind = "text/event-stream" if as_events else _CONTENT_TYPES[body.response_format]
     response = web.StreamResponse(headers={"Content-Type": kind, "X-Accel-Buffering": "no"})
-    with suppress(ConnectionError):
+    try:
         for number, phrase in enumerate(phrases, 1):
             samples = await voice.say(phrase, speaker, body.speed)
             data = await asyncio.to_thread(writer.write, samples, last=number == len(phrases))
@@ -63,4 +62,10 @@ async def speech(request: web.Request) -> web.StreamResponse:
                 event({"type": "speech.audio.delta", "audio": data}) if as_events else data
             )
         await response.write_eof(event({"type": "speech.audio.done"}) if as_events else b"")
+    except Exception as error:
+        # Audio has no place for an error, so the caller must see the connection break.
+        if response.prepared and request.transport:
+            request.transport.abort()
+        if not isinstance(error, ConnectionError):
+            raise
     return response

@@ -48,7 +48,7 @@ class Eyes:
         if kind == "video":
             plan = sampling_of(data, param)
             text = tiling.video_text(plan.seconds, [time - plan.start for time in plan.times])
-            frames = partial(frames_of, data, plan.times, tiling.side, param)
+            frames = partial(frames_of, data, plan, tiling.side, param)
             return Sight(digest, True, text, frames)
         grid = tiling.grid(size_of(data, param), detailed=kind == "image")
         text = tiling.image_text(grid)

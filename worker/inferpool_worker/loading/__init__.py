@@ -42,11 +42,28 @@ FAMILIES = (
 
 
 def load(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
+    # These come first, so that the main model's KV cache is sized by the memory that they leave.
+    transcriber = voice = None
+    if source := settings.speech_to_text:
+        transcriber = _load_beside(source, settings, loop).transcriber
+        if transcriber is None:
+            raise unsupported(f"speechToText: {source} is not a transcription model")
+    if source := settings.text_to_speech:
+        voice = _load_beside(source, settings, loop).voice
+        if voice is None:
+            raise unsupported(f"textToSpeech: {source} is not a voice")
     served = _load_family(files, settings, loop)
     if settings.adapter and not (served.text and served.text.adapters):
         raise unsupported("adapters need a text model in safetensors")
-    if settings.speech_to_text or settings.text_to_speech:
-        served = _with_speech(served, settings, loop)
+    if transcriber or voice:
+        if served.text is None or served.transcriber:
+            raise unsupported("speechToText and textToSpeech need a chat model as the pool's model")
+        hears = {capabilities.AUDIO_INPUT} if transcriber else set()
+        speaks = {capabilities.AUDIO_OUTPUT, capabilities.SPEECH} if voice else set()
+        offered = served.capabilities | hears | speaks
+        served = dataclasses.replace(
+            served, capabilities=offered, transcriber=transcriber, voice=voice
+        )
     declared = frozenset(settings.capability)
     if missing := (declared & capabilities.BUILT_IN) - served.capabilities:
         has = ", ".join(sorted(served.capabilities))
@@ -72,24 +89,9 @@ def _load_family(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEv
         raise StartupError("the model does not fit in memory", ExitCode.OUT_OF_MEMORY) from error
 
 
-def _with_speech(served: Served, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
-    """Gives a chat model the pool's `speechToText` and `textToSpeech`."""
-    if served.text is None or served.transcriber:
-        raise unsupported("speechToText and textToSpeech need a chat model as the pool's model")
-    # Flags that size or tune a model are about the chat model.
-    own: dict[str, object]
-    own = {"max_context": None, "kv_cache_mib": None, "adapter": {}, "defaults": Defaults()}
-    own["precision"] = "fp32" if settings.precision == "fp32" else "auto"
-    plain, offered = settings.model_copy(update=own), set(served.capabilities)
-    transcriber = voice = None
-    if source := settings.speech_to_text:
-        if not (transcriber := _load_family(open_files(source), plain, loop).transcriber):
-            raise unsupported(f"speechToText: {source} is not a transcription model")
-        offered.add(capabilities.AUDIO_INPUT)
-    if source := settings.text_to_speech:
-        if not (voice := _load_family(open_files(source), plain, loop).voice):
-            raise unsupported(f"textToSpeech: {source} is not a voice")
-        offered |= {capabilities.AUDIO_OUTPUT, capabilities.SPEECH}
-    return dataclasses.replace(
-        served, capabilities=frozenset(offered), transcriber=transcriber, voice=voice
-    )
+def _load_beside(source: str, settings: Settings, loop: asyncio.AbstractEventLoop) -> Served:
+    """Without the flags that size or tune the main model."""
+    precision = "fp32" if settings.precision == "fp32" else "auto"
+    plain = {"max_context": None, "kv_cache_mib": None, "precision": precision}
+    own = settings.model_copy(update={**plain, "adapter": {}, "defaults": Defaults()})
+    return _load_family(open_files(source), own, loop)

@@ -3,6 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 import av
 from av.container import InputContainer
@@ -37,15 +38,19 @@ def check_seconds(seconds: float, most: int, param: str) -> None:
         raise invalid(param, f"is longer than the limit of {most} seconds", "media_too_large")
 
 
-def packet_times(container: InputContainer, stream: Stream, most: int, param: str) -> list[float]:
-    """When each packet starts, in order, and when the last one ends. Nothing is decoded.
+class Timeline(NamedTuple):
+    starts: list[float]  # of the packets, in order
+    key_frames: list[float]  # where decoding can begin
+    end: float
 
-    Headers are no guide: a browser's recording has no duration, and others may lie.
-    """
-    starts, end = [], 0.0
+
+def timeline_of(container: InputContainer, stream: Stream, most: int, param: str) -> Timeline:
+    """From the packets, none of which is decoded. A header may lie, or give no duration."""
+    starts, keys, end = list[float](), list[float](), 0.0
     for packet in container.demux(stream):
         if packet.pts is not None and packet.time_base and not packet.is_discard:
             starts.append(float(packet.pts * packet.time_base))
+            keys += starts[-1:] * packet.is_keyframe
             end = max(end, starts[-1] + float((packet.duration or 0) * packet.time_base))
             check_seconds(end - starts[0], most, param)
-    return [*sorted(starts), end]
+    return Timeline(sorted(starts), keys, end)
