@@ -8,7 +8,6 @@ from tokenizers import decoders
 from inferpool.errors import ExitCode, StartupError
 from inferpool_worker import limits
 from inferpool_worker.engine.blocks import BLOCK_TOKENS
-from inferpool_worker.engine.device import CudaMemory
 from inferpool_worker.engine.source_runner import SourceRunner
 from inferpool_worker.loading.graphs import built_session, precision_of
 from inferpool_worker.loading.text_model import plan_kv, serve_text
@@ -98,8 +97,6 @@ def serve(
 
 def _fitting_slots(settings: Settings, token_bytes: int, longest_source: int) -> int:
     free = limits.free_memory()
-    if settings.device == "cuda":
-        free = min(free, CudaMemory().free_bytes())
     slot_bytes = token_bytes * (longest_source + _TOKENS_PER_SLOT)
     if (fitting := int(free * _SHARE_OF_FREE_MEMORY) // slot_bytes) < 1:
         raise StartupError("no memory is left for the encoder's output", ExitCode.OUT_OF_MEMORY)
