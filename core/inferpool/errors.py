@@ -4,6 +4,9 @@ from enum import IntEnum
 
 import msgspec
 
+# A 429 with this code is about the caller. Routers take any other to mean that a worker is full.
+RATE_LIMIT_EXCEEDED = "rate_limit_exceeded"
+
 _ANTHROPIC_TYPES = {
     401: "authentication_error",
     403: "permission_error",
@@ -36,6 +39,8 @@ class ApiError(Exception):
 
     @property
     def headers(self) -> dict[str, str]:
+        if self.status == 401:
+            return {"WWW-Authenticate": "Bearer"}
         return {} if self.retry_after is None else {"Retry-After": str(self.retry_after)}
 
     def body(self, route: str) -> bytes:
@@ -44,6 +49,8 @@ class ApiError(Exception):
         if route.startswith("/v1/messages"):
             fallback = "invalid_request_error" if callers_fault else "api_error"
             detail = {"type": _ANTHROPIC_TYPES.get(self.status, fallback), "message": self.message}
+            if self.code == RATE_LIMIT_EXCEEDED:
+                detail["code"] = self.code
             return msgspec.json.encode({"type": "error", "error": detail})
         kind = "invalid_request_error" if callers_fault else "server_error"
         error = {"message": self.message, "type": kind, "param": self.param, "code": self.code}

@@ -9,6 +9,9 @@ PLURAL = "inferencepools"
 # On a pool's pods and Service, and so on the Service's EndpointSlices. Holds the pool's name.
 POOL_LABEL = f"{GROUP}/pool"
 
+# On the operator's copies of the Secret of API keys. Holds the namespace of the original.
+KEYS_COPY_OF = f"{GROUP}/copy-of"
+
 WORKER_PORT = 8000
 ROUTER_PORT = 8080
 

@@ -1,22 +1,36 @@
 """What the HTTP servers share: listening, stopping and error replies."""
 
 import asyncio
+import logging
 import os
 import signal
+import socket
+from typing import cast
 
 from aiohttp import web
+from aiohttp.http import HttpProcessingError
 
 from inferpool.errors import ApiError, StartupError
 
 BACKLOG = 4096
+# The kernel would take megabytes for a caller that has stopped reading, and so hide it.
+_UNSENT_BYTES = 256 << 10
+
+# aiohttp logs the text of a malformed request, which may be a key or a prompt.
+logging.getLogger("aiohttp.server").addFilter(
+    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
+)
 
 
 async def listen(runner: web.BaseRunner, host: str, port: int) -> None:
+    site = web.TCPSite(runner, host, port, backlog=BACKLOG)
     try:
-        await web.TCPSite(runner, host, port, backlog=BACKLOG).start()
+        await site.start()
     except OSError as error:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StartupError(f"cannot listen on {host}:{port}: {cause}") from error
+    for listener in cast(asyncio.Server, site._server).sockets:
+        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
 
 
 def stop_signal() -> asyncio.Event:

@@ -8,11 +8,13 @@ from typing import Annotated
 import typer
 
 from inferpool.cli import operator, router, up, worker
+from inferpool.cli.keys import keys
 from inferpool.errors import StartupError
 
 app = typer.Typer(add_completion=False, no_args_is_help=True, pretty_exceptions_enable=False)
 for command in (up.up, worker.worker, router.router, operator.operator):
     app.command()(command)
+app.add_typer(keys, name="keys")
 
 
 def _exit_when_stdin_closes() -> None:

@@ -1,0 +1,1 @@
+"""API keys and tenants: the stored format, the check at the door, and where keys are kept."""
