@@ -7,10 +7,11 @@ from contextlib import asynccontextmanager
 
 import uvloop
 from aiohttp import web
-from aiohttp.http import HttpProcessingError
 
+from inferpool import slow_callers
 from inferpool.api_server import log_in
 from inferpool.errors import StartupError
+from inferpool.keys.gate import Gate
 from inferpool.logs import fields
 from inferpool.serving import listen, stop_signal
 from inferpool_router import process
@@ -34,10 +35,6 @@ from inferpool_router.server.pages import Pages
 from inferpool_router.settings import Settings
 
 log = logging.getLogger(__name__)
-# aiohttp logs the text of a malformed request, which may be a key or a prompt.
-logging.getLogger("aiohttp.server").addFilter(
-    lambda record: not (record.exc_info and isinstance(record.exc_info[1], HttpProcessingError))
-)
 
 Handler = Callable[[web.BaseRequest], Awaitable[web.StreamResponse]]
 Job = Callable[[], Coroutine[None, None, None]]
@@ -70,6 +67,8 @@ async def serving(settings: Settings, discovery: Discovery) -> AsyncIterator[Act
     log.info("router listening", extra=fields(host=settings.host, port=settings.port))
     async with asyncio.TaskGroup() as group:
         tasks = [group.create_task(job()) for job in jobs]
+        sweeps = (slow_callers.drop_stalled(each, slow_callers.READ_SECONDS) for each in runners)
+        tasks += map(group.create_task, sweeps)
         try:
             yield gateway.activity
         finally:
@@ -104,23 +103,27 @@ def _assemble(settings: Settings, discovery: Discovery) -> tuple[Gateway, list[J
     budget = MemoryBudget(settings.body_memory_bytes or default_budget())
     monitor = Monitor(fleet, discovery.inspect, discovery.probe_seconds)
     picker = Picker(fleet, POLICIES[settings.policy], sticky=settings.policy == "prefix")
-    queue = Queue(fleet, picker, max_queue, max_bytes=budget.size // 2)
-    metrics = Metrics(fleet, queue)
+    queue = Queue(fleet, picker, max_queue, budget.size // 2, overfill=offer is None)
+    gate = Gate(settings.keys) if settings.keys else None
+    metrics = Metrics(fleet, queue, gate)
     metrics.gauge("body_bytes", "Request bodies in memory.", lambda: budget.used)
     metrics.gauge("body_budget_bytes", "The memory that bodies may take.", lambda: budget.size)
     metrics.gauge("discovery_age_seconds", "How long the API server has been away.", discovery.age)
     gateway = Gateway(
         settings=settings,
+        gate=gate,
         fleet=fleet,
         monitor=monitor,
         picker=picker,
-        relay=Relay(settings, fleet, picker, queue, metrics),
+        relay=Relay(settings, fleet, picker, queue, metrics, budget),
         pages=Pages(discovery, activity, queue, metrics, offer),
         metrics=metrics,
         activity=activity,
         budget=budget,
     )
     jobs: list[Job] = [discovery.run, monitor.run]
+    if gate:
+        jobs.append(gate.follow)
     if url := settings.operator_url:
         jobs.append(DemandReporter(url, settings.operator_token_file, picker, queue).run)
     return gateway, jobs

@@ -1,6 +1,6 @@
 """Prometheus metrics. Requests only add to plain numbers, which are shaped when scraped.
 
-Every label's value comes from discovery or from a fixed set, never from a caller.
+Every label's value comes from discovery, the key file or a fixed set, never from a caller.
 """
 
 from bisect import bisect_left
@@ -18,6 +18,7 @@ from prometheus_client.core import (
 )
 from prometheus_client.registry import Collector
 
+from inferpool.keys.gate import Gate
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.fleet.worker import State
 from inferpool_router.selection.queue import Queue
@@ -41,12 +42,15 @@ class Histogram:
 
 
 class Metrics(Collector):
-    def __init__(self, fleet: Fleet, queue: Queue) -> None:
+    def __init__(self, fleet: Fleet, queue: Queue, gate: Gate | None) -> None:
+        self._gate = gate
         self._fleet = fleet
         self._queue = queue
         # By model, pool and worker, and then the status or the outcome.
         self.requests: defaultdict[tuple[str, str, str, int], int] = defaultdict(int)
         self.setbacks: defaultdict[tuple[str, str, str, str], int] = defaultdict(int)
+        # By tenant and status.
+        self.tenant_requests: defaultdict[tuple[str, int], int] = defaultdict(int)
         # By model and pool.
         self.first_byte_seconds: defaultdict[tuple[str, str], Histogram] = defaultdict(Histogram)
         self.queue_seconds: defaultdict[tuple[str, str], Histogram] = defaultdict(Histogram)
@@ -76,8 +80,19 @@ class Metrics(Collector):
         queued = ((pool.key, held[pool.key]) for pool, _ in self._fleet.catalog.pools)
         yield _gauge("queued_requests", "Requests that wait.", ["namespace", "pool"], queued)
         yield from self._worker_gauges()
+        if self._gate:
+            yield from self._tenant_metrics(self._gate)
         for name, text, read in self._gauges:
             yield GaugeMetricFamily(_PREFIX + name, text, value=read())
+
+    def _tenant_metrics(self, gate: Gate) -> Iterator[Metric]:
+        _keep(self.tenant_requests, 0, set(gate.tenants))
+        labels = ["tenant", "status"]
+        yield _counter("tenant_requests", "Finished requests.", labels, self.tenant_requests)
+        rows = (((name,), tenant.in_flight) for name, tenant in gate.tenants.items())
+        yield _gauge("tenant_in_flight_requests", "Running or waiting.", ["tenant"], rows)
+        text = "Whether the key file can be read. If not, every request is refused."
+        yield GaugeMetricFamily(_PREFIX + "keys_readable", text, value=not gate.is_shut)
 
     def _worker_gauges(self) -> Iterator[Metric]:
         labels = ["namespace", "pool", "worker"]

@@ -8,6 +8,7 @@ from pathlib import Path
 class Settings:
     host: str
     port: int
+    keys: Path | None
     admin_host: str
     admin_port: int | None
     drain_seconds: float

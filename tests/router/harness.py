@@ -97,6 +97,7 @@ class FakeWorker:
         listed = [{"id": model, "capabilities": capabilities} for model in models]
         self.pages = {"/health": {}, "/v1/capabilities": {"models": listed, **offer}}
         self.healthy = True
+        self.frozen = False  # it accepts requests, and answers none
         self.handler = answering(200)
         self.seen = []
         self.running = 0
@@ -126,6 +127,8 @@ class FakeWorker:
                 connection.transport.abort()
 
     async def _handle(self, request):
+        if self.frozen:
+            await asyncio.Future()
         if request.method == "GET" and "x-request-id" not in request.headers:
             page = self.pages.get(request.path)
             return web.json_response(

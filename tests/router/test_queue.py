@@ -67,17 +67,16 @@ async def test_deleting_a_pool_answers_those_who_wait_for_it(rig):
     assert (await call).error == (404, "model_not_found")
 
 
-async def test_the_order_is_priority_then_tenants_in_turn_then_arrival(rig):
+async def test_the_order_is_priority_then_arrival(rig):
     router, worker, first = await busy_router(rig)
     calls = []
-    for name, priority in [("a1", 0.5), ("a2", 0.5), ("a3", 0.5), ("b1", 0.5), ("c1", 0.9)]:
-        body, headers = chat(request_id=name, priority=priority), {"x-api-key": name[0]}
-        calls.append(router.begin(body, "/v1/generate", headers=headers))
+    for name, priority in [("a", 0.5), ("b", 0.1), ("c", 0.5), ("d", 0.5), ("e", 0.9)]:
+        calls.append(router.begin(chat(request_id=name, priority=priority), "/v1/generate"))
         await router.expect_queued(len(calls))
     worker.let_go()
     await asyncio.gather(first, *calls)
     order = [seen.headers["x-request-id"] for seen in worker.seen]
-    assert order == ["first", "c1", "a1", "b1", "a2", "a3"]
+    assert order == ["first", "e", "a", "c", "d", "b"]
     assert await router.metric("queue_wait_seconds_count", model="m") == 5
 
 

@@ -113,7 +113,7 @@ async def test_a_failure_before_the_first_byte_is_retried_elsewhere(rig, failure
     replies = [await router.post() for _ in range(2)]
     assert {(reply.worker, reply.body) for reply in replies} == {(good.url, b"{}")}
     assert "2" in [reply.headers["x-inferpool-attempts"] for reply in replies]
-    assert await router.metric("retries_total", worker=bad.url, reason="failed") >= 1
+    assert await router.metric("retries_total", worker=bad.url) >= 1
 
 
 async def test_a_dead_worker_is_set_aside_until_it_recovers(rig):
@@ -138,7 +138,7 @@ async def test_a_request_that_kills_workers_has_a_budget(rig):
         worker.handler = die
     reply = await (await rig.static(*workers)).post()
     assert reply.error == (502, "worker_failed")
-    assert sum(len(worker.seen) for worker in workers) == 3
+    assert sum(len(worker.seen) for worker in workers) == 2
 
 
 async def test_a_request_outlives_the_only_worker_of_its_pool(rig):

@@ -3,6 +3,7 @@
 Every variable is named explicitly, because Kubernetes sets INFERPOOL_ROUTER_PORT and the like.
 """
 
+from pathlib import Path
 from typing import Annotated
 
 import typer
@@ -24,6 +25,12 @@ DrainSeconds = Annotated[
     float,
     typer.Option(
         envvar="INFERPOOL_DRAIN_SECONDS", min=0, help="How long requests may finish on SIGTERM."
+    ),
+]
+Keys = Annotated[
+    Path | None,
+    typer.Option(
+        envvar="INFERPOOL_KEYS", help="Ask for an API key from this file; see `inferpool keys`."
     ),
 ]
 

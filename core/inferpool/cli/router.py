@@ -6,7 +6,7 @@ from typing import Annotated, Any
 import typer
 
 from inferpool import logs
-from inferpool.cli.options import LOOPBACK, DrainSeconds, Format, Host, Level, Port
+from inferpool.cli.options import LOOPBACK, DrainSeconds, Format, Host, Keys, Level, Port
 from inferpool.names import DEFAULT_DRAIN_SECONDS, ROUTER_PORT
 
 MIB = 1 << 20
@@ -21,6 +21,7 @@ def _option(panel: str | None, variable: str, text: str, *flags: str, **more: An
 def router(
     host: Host = LOOPBACK,
     port: Port = ROUTER_PORT,
+    keys: Keys = None,
     admin_host: Annotated[
         str, _option(None, "INFERPOOL_ADMIN_HOST", "The address of --admin-port.")
     ] = LOOPBACK,
@@ -152,6 +153,7 @@ def router(
         Settings(
             host=host,
             port=port,
+            keys=keys,
             admin_host=admin_host,
             admin_port=admin_port,
             drain_seconds=drain_seconds,

@@ -1,7 +1,7 @@
 """A tenant in one running server: its limits, and how much of them it uses here."""
 
 import math
-import time
+from time import monotonic
 
 from inferpool.errors import RATE_LIMIT_EXCEEDED, ApiError
 from inferpool.keys.key_file import TenantEntry
@@ -32,7 +32,7 @@ class Tenant:
         if most and self.in_flight >= most:
             raise self._over(f"{most} requests at once", retry_after=1)
         if rate := self.limits.requests_per_minute:
-            now = time.monotonic()
+            now = monotonic()
             spent = min(max(self._spent - (now - self._spent_at) * rate / 60, 0), rate) + 1
             if spent > rate:
                 raise self._over(f"{rate} requests a minute", (spent - rate) * 60 / rate)

@@ -19,7 +19,7 @@ from inferpool_router.fleet.worker import UNLIMITED, Group, State, Worker
 log = logging.getLogger(__name__)
 
 Models = tuple[tuple[str, tuple[str, ...]], ...]
-GroupKey = tuple[PoolKey | None, Models, str | None]
+GroupKey = tuple[PoolKey | None, Models, str | None, str | None]
 
 _FIRST_LIST_SECONDS = 30
 
@@ -63,9 +63,10 @@ class Fleet:
         if worker.state is State.READY and worker.offer == offer:
             return
         models = tuple(sorted((m.id, tuple(sorted(m.capabilities))) for m in offer.models))
-        key = worker.endpoint.pool, models, offer.revision if worker.endpoint.pool else None
+        pool = worker.endpoint.pool
+        key = pool, models, offer.revision if pool else None, _weights(offer, pool)
         if key not in self.groups:
-            self.groups[key] = Group({name: frozenset(words) for name, words in models}, key[2])
+            self.groups[key] = Group({name: frozenset(words) for name, words in models}, *key[2:])
         worker.move(self.groups[key], max(offer.max_concurrency or UNLIMITED, 1))
         worker.offer, worker.problem = offer, ""
         worker.set_state(State.READY)
@@ -85,7 +86,7 @@ class Fleet:
             w for w in self.workers.values() if w.state is State.DRAINING and not w.in_flight
         ]
         for worker in drained:
-            worker.origin.close()
+            worker.origin.close("it was removed")
             del self.workers[worker.endpoint]
         for listener in self.on_workers_dropped if drained else ():
             listener()
@@ -100,11 +101,12 @@ class Fleet:
         self.groups = {key: group for key, group in self.groups.items() if group.members}
         by_pool: defaultdict[PoolKey, list[Group]] = defaultdict(list)
         static: list[Staffed] = []
-        for (pool_key, models, _), group in self.groups.items():
+        for (pool_key, models, _, weights), group in self.groups.items():
             if pool_key is not None:
                 by_pool[pool_key].append(group)
             elif self._static is not None:
-                name = f"{self._static.name}-{zlib.crc32(repr(models).encode()):08x}"
+                offered = repr(models) + (weights or "")
+                name = f"{self._static.name}-{zlib.crc32(offered.encode()):08x}"
                 static.append((replace(self._static, name=name, weight=group.ready or 1), [group]))
         return Catalog([*static, *((pool, by_pool[key]) for key, pool in self._pools.items())])
 
@@ -125,3 +127,8 @@ class Fleet:
         vars(self).pop("catalog", None)
         for listener in self.on_change:
             listener()
+
+
+def _weights(offer: Offer, pool: PoolKey | None) -> str | None:
+    """A commit names the same files everywhere. A path does so only within its pool."""
+    return f"{offer.source}@{offer.revision or pool}" if offer.resumable else None

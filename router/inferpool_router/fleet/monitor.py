@@ -8,6 +8,7 @@ from contextlib import suppress
 
 from inferpool.capabilities import Offer
 from inferpool_router.fleet.fleet import Fleet
+from inferpool_router.fleet.watchdog import Watchdog
 from inferpool_router.fleet.worker import Group, State, Worker
 from inferpool_router.upstream.origin import Origin, Unreachable
 
@@ -32,8 +33,10 @@ class Monitor:
         fleet.on_new_worker.append(self._start_watching)
 
     async def run(self) -> None:
+        watchdog = Watchdog(self._fleet)
         while True:
             await asyncio.sleep(_SWEEP_SECONDS)
+            watchdog.sweep()
             self._fleet.drop_drained()
             for worker in self._fleet.workers.values():
                 worker.origin.sweep()

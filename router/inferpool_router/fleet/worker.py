@@ -30,6 +30,8 @@ class Worker:
         self.strikes = 0
         self.probe_soon = asyncio.Event()
         self.probed_at = 0.0
+        # For how long it has had requests and given no sign of life.
+        self.silent_sweeps = 0
 
         # This router's requests; and with them those of other routers, as last reported.
         self.in_flight = 0
@@ -109,10 +111,15 @@ class Group:
     """The workers of one pool that offer the same. A pool in mid-rollout has two."""
 
     def __init__(
-        self, models: dict[str, frozenset[str]] | None = None, revision: str | None = None
+        self,
+        models: dict[str, frozenset[str]] | None = None,
+        revision: str | None = None,
+        weights: str | None = None,
     ) -> None:
         self.models = models or {}
         self.revision = revision
+        # The same for workers that can go on with each other's streams. None if they cannot.
+        self.weights = weights
         self.members: list[Worker] = []
         # The ready members that take another request.
         self.open: list[Worker] = []

@@ -71,10 +71,6 @@ class Headers:
     def session_id(self) -> str:
         return _text(self.values[_SESSION]) if _SESSION in self.values else ""
 
-    def api_key(self) -> bytes:
-        bearer = self.values.get(b"authorization", b"").rpartition(b" ")[2]
-        return bearer or self.values.get(b"x-api-key", b"")
-
 
 def without_named(lines: list[bytes], connection: bytes) -> list[bytes]:
     """Drop the header lines that a `Connection` header declares hop-by-hop."""

@@ -2,6 +2,8 @@
 
 import msgspec
 
+from inferpool.keys.tenant import ANYONE, Tenant
+
 DEFAULT_PRIORITY = 0.5
 
 
@@ -22,3 +24,9 @@ class Needs(msgspec.Struct, gc=False):
     # The identity of the worker that holds the request's stored session.
     session_worker: str | None = None
     extra_route: str | None = None
+    tenant: Tenant = ANYONE
+    # The models that the tenant could use when the request came. None for all.
+    allowed: frozenset[str] | None = None
+    # Of a stream that is being resumed: its `Group.weights`, and the pool to wait for.
+    weights: str | None = None
+    home: tuple[str, str] | None = None

@@ -1,6 +1,7 @@
 """One try at one worker. Its reply is written to the caller straight from the read callback.
 
 Nothing goes out before the reply's first bytes are in, and until then the try can be repeated.
+After that, only a stream with a journal can go on, in a `Continuation`.
 """
 
 import asyncio
@@ -16,7 +17,8 @@ from aiohttp import HttpVersion11
 from inferpool.errors import ApiError
 from inferpool_router.fleet.worker import Worker
 from inferpool_router.relay.call import Call
-from inferpool_router.relay.events import Events
+from inferpool_router.relay.events import Events, error_event
+from inferpool_router.relay.journal import Allowance, Journal, NotedEvents
 from inferpool_router.relay.reply_head import ReplyHead
 from inferpool_router.upstream.connection import Connection, ReplyHeaders
 from inferpool_router.upstream.outbox import Outbox
@@ -32,10 +34,18 @@ _CHUNKED = b"transfer-encoding: chunked\r\n"
 class Outcome(Enum):
     DELIVERED = auto()
     BROKEN = auto()  # after the caller got a part of it
-    # After these the caller has got nothing.
+    INTERRUPTED = auto()  # likewise, but it is a stream that can go on
+    # After these the caller has got nothing from this worker.
     FULL = auto()
+    UNAVAILABLE = auto()  # it answered 503, and so it lives
     FAILED = auto()
     UNREACHED = auto()
+    # Of a continuation: the worker is well, and has a reason to refuse this caller.
+    LIMITED = auto()  # for now
+    REFUSED = auto()
+
+
+_REFUSALS = {429: Outcome.FULL, 502: Outcome.FAILED, 503: Outcome.UNAVAILABLE}
 
 
 class Attempt:
@@ -47,6 +57,7 @@ class Attempt:
         worker: Worker,
         connection: Connection,
         outbox: Outbox,
+        allowance: Allowance,
         begin: Callable[[Call], bytes],
     ) -> None:
         """`begin` is told when the reply starts, and returns the router's own header lines."""
@@ -54,11 +65,12 @@ class Attempt:
         self._worker = worker
         self._connection = connection
         self._outbox = outbox
+        self._allowance = allowance
         self._begin = begin
         self._caller = call.request.protocol
         self._events: Events | None = None
         self._held = b""
-        self._refused = self._begun = self._chunked = False
+        self._refused = self._begun = False
         self._draining: asyncio.Task[None] | None = None
         self.cause = ""
         self.done: asyncio.Future[Outcome] = connection.loop.create_future()
@@ -67,14 +79,19 @@ class Attempt:
         head = self._head = ReplyHead(status, headers)
         if head.load is not None:
             self._worker.report(head.load - (self._worker.in_flight - 1), time.monotonic())
-        if status in (429, 502, 503):
+        if status in _REFUSALS:
             self._refused = True
+        elif head.has_notes:
+            call = self._call
+            call.journal = call.journal or Journal(self._allowance, call.body.content)
+            self._events = NotedEvents(call.path, call.journal)
         elif head.has_events:
             self._events = Events(self._call.path)
 
     def on_body(self, data: bytes, last: bool) -> None:
         if self.done.done():
             return None
+        self._worker.silent_sweeps = 0
         if self._refused:
             return self._on_refusal(data, last)
         if self._events is not None:
@@ -96,23 +113,36 @@ class Attempt:
         if status == 429 and not last and len(self._held) < _MAX_HELD_BYTES:
             return
         if status == 429 and _CALLERS_LIMIT.search(self._held):
-            self._refused = False
-            self.on_body(b"", last)
+            self._on_callers_limit(last)
         else:
-            # Its body is left out: it could quote the prompt, and causes are logged.
-            self.cause = f"it answered {status}"
-            self.done.set_result(Outcome.FULL if status == 429 else Outcome.FAILED)
+            self._give_up(_REFUSALS.get(status, Outcome.REFUSED))
+
+    def _on_callers_limit(self, last: bool) -> None:
+        self._refused = False
+        self.on_body(b"", last)
+
+    def _give_up(self, outcome: Outcome) -> None:
+        # Its body is left out: it could quote the prompt, and causes are logged.
+        self.cause = f"it answered {self._head.status}"
+        self.done.set_result(outcome)
 
     def on_failure(self, cause: str) -> None:
         if self.done.done():
             return
         self.cause = cause
-        if self._begun and self._events is not None:
-            error = ApiError(502, f"the worker failed in mid-stream: {cause}", code="worker_failed")
-            self._write(self._events.error(error), True)
-        elif self._begun:
-            self._call.keep_alive = False  # short of its length, or with no final chunk
-        self.done.set_result(Outcome.BROKEN if self._begun else Outcome.FAILED)
+        call, outcome = self._call, Outcome.BROKEN
+        if not self._begun:
+            outcome = Outcome.FAILED
+            if call.journal:
+                call.journal.release()
+                call.journal = None
+        elif call.journal:
+            outcome = Outcome.INTERRUPTED
+        elif self._events is not None:
+            self._write(error_event(call.path, failed_in_mid_stream(cause)), True)
+        else:
+            call.keep_alive = False  # short of its length, or with no final chunk
+        self.done.set_result(outcome)
 
     def _is_whole(self, events: Events) -> bool:
         return self._head.status != 200 or events.look_complete()
@@ -126,10 +156,8 @@ class Attempt:
                 return
             self._begun, self._held = True, b""
             head = self._head_for_caller(len(data) if last else None)
-        if self._chunked:
-            data = b"%x\r\n%b\r\n" % (len(data), data) if data else b""
-            if last:
-                data += b"0\r\n\r\n"
+        if self._call.chunked:
+            data = self._call.framed(data, last)
         transport = self._caller.transport
         if transport is not None:
             self._outbox.write(transport, head + data if head else data)
@@ -157,7 +185,7 @@ class Attempt:
         if length is not None:
             framing = b"" if head.status in (204, 304) else b"content-length: %d\r\n" % length
         else:
-            self._chunked = modern
+            call.chunked = modern
             framing = _CHUNKED if modern else b""
         if not (modern and call.keep_alive and call.request.keep_alive):
             call.keep_alive = False
@@ -176,3 +204,24 @@ class Attempt:
     def _resume(self) -> None:
         if not self._connection.closed:
             self._connection.transport.resume_reading()
+
+
+class Continuation(Attempt):
+    """The rest of a stream whose head and first events the caller has."""
+
+    def on_head(self, status: int, headers: ReplyHeaders) -> None:
+        super().on_head(status, headers)
+        self._begun = self._head.has_notes
+        self._refused = not self._begun
+
+    def on_failure(self, cause: str) -> None:
+        if not self.done.done():
+            self.cause = cause
+            self.done.set_result(Outcome.INTERRUPTED if self._begun else Outcome.FAILED)
+
+    def _on_callers_limit(self, last: bool) -> None:
+        self._give_up(Outcome.LIMITED)
+
+
+def failed_in_mid_stream(cause: str, code: str | None = "worker_failed") -> ApiError:
+    return ApiError(502, f"the worker failed in mid-stream: {cause}", code=code)

@@ -5,7 +5,7 @@ import msgspec
 from inferpool.errors import ApiError
 
 _BLANK_LINES = (b"\n\n", b"\n\r\n", b"\r\r")
-_MAX_EVENT_BYTES = 32 << 20
+MAX_EVENT_BYTES = 32 << 20
 # What the last event of a complete stream holds, on the routes whose protocol says so.
 _FINAL_WORDS = {
     "/v1/chat/completions": (b"[DONE]", b'"error"'),
@@ -33,7 +33,7 @@ class Events:
         places = ((self._partial.rfind(blank, searched), len(blank)) for blank in _BLANK_LINES)
         end = max((place + size for place, size in places if place >= 0), default=0)
         if not end:
-            if len(self._partial) > _MAX_EVENT_BYTES:
+            if len(self._partial) > MAX_EVENT_BYTES:
                 raise OverflowError
             return b""
         self._latest = bytes(self._partial[:end])
@@ -49,12 +49,13 @@ class Events:
             return not self._partial.strip()
         return any(word in self._latest + self._partial for word in _FINAL_WORDS[self._path])
 
-    def error(self, error: ApiError) -> bytes:
-        """An event that the route's SDKs raise as an error."""
-        body = error.body(self._path)
-        if self._path == "/v1/responses":
-            # The protocol wants the fields at the top; OpenAI's SDK raises only on `error`.
-            envelope = msgspec.json.decode(body)
-            body = msgspec.json.encode({**envelope["error"], "type": "error", **envelope})
-        named = self._path in ("/v1/messages", "/v1/responses")
-        return b"%bdata: %b\n\n" % (b"event: error\n" if named else b"", body)
+
+def error_event(path: str, error: ApiError) -> bytes:
+    """An event that the route's SDKs raise as an error."""
+    body = error.body(path)
+    if path == "/v1/responses":
+        # The protocol wants the fields at the top; OpenAI's SDK raises only on `error`.
+        envelope = msgspec.json.decode(body)
+        body = msgspec.json.encode({**envelope["error"], "type": "error", **envelope})
+    named = path in ("/v1/messages", "/v1/responses")
+    return b"%bdata: %b\n\n" % (b"event: error\n" if named else b"", body)

@@ -1,21 +1,31 @@
 """The request as it goes to a worker."""
 
 import re
+import time
 
 import msgspec
 
+from inferpool.resumption import HEADER as RESUME_HEADER
 from inferpool_router.metadata.pieces import Pieces, joined
 from inferpool_router.relay.call import Call
-from inferpool_router.upstream.origin import Origin
+from inferpool_router.selection.picker import Lease
 
 _EMPTY_OBJECT = re.compile(rb"[^{]*+\{\s*+\}")
+_RESUME = RESUME_HEADER.encode() + b": %d %d\r\n"
 _HEAD = b"%b %b%b HTTP/1.1\r\nhost: %b\r\n%bx-request-id: %b\r\ncontent-length: %d\r\n\r\n"
 
 
-def request_bytes(call: Call, origin: Origin, model: str) -> tuple[bytes, Pieces]:
+def request_bytes(call: Call, lease: Lease) -> tuple[bytes, Pieces]:
     request, headers, body = call.request, call.headers.forwarded, call.body.sent
-    if call.needs.lacks_model:
-        body = _with_model(call.body.content, model)
+    origin, needs = lease.worker.origin, call.needs
+    if needs.stream and lease.worker.group.weights and not call.journal:
+        headers += _RESUME % (0, 0)
+    if journal := call.journal:
+        headers += _RESUME % (len(journal.notes), (time.monotonic() - call.started) * 1000)
+        body = _with_model(journal.body, lease.model) if needs.lacks_model else journal.body
+        body = [*body, bytes(journal.notes)]
+    elif needs.lacks_model:
+        body = _with_model(call.body.content, lease.model)
     elif call.body.encoding:
         headers += b"content-encoding: %b\r\n" % call.body.encoding
     length = len(body[0]) if len(body) == 1 else sum(map(len, body))

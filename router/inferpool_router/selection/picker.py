@@ -2,19 +2,20 @@
 
 import asyncio
 from collections import Counter
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from random import random
 
 import msgspec
 
 from inferpool.claims import PoolKey
+from inferpool.keys.tenant import ANYONE, Tenant, outranks
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.fleet.pool import Pool
-from inferpool_router.fleet.worker import Group, Policy, Worker
+from inferpool_router.fleet.worker import Group, Policy, State, Worker
 from inferpool_router.metadata.needs import Needs
 from inferpool_router.selection.plan import Candidate, Plan, make_plan
 
-PlanKey = tuple[str | None, frozenset[str], str | None, str | None]
+PlanKey = tuple[Hashable, ...]
 
 _MAX_CACHED_PLANS = 4096
 # Steps of this size fill the range from 0 to 1 evenly, so even a few requests split by weight.
@@ -30,10 +31,19 @@ class Lease(msgspec.Struct, gc=False):
     pool: Pool
     # The pool that should have had the request, and could not take it.
     spilled_from: Pool | None = None
+    tenant: Tenant = ANYONE
 
 
 def plan_key(needs: Needs) -> PlanKey:
-    return needs.model, needs.capabilities, needs.extra_route, needs.session_worker
+    return (
+        needs.model,
+        needs.capabilities,
+        needs.extra_route,
+        needs.session_worker,
+        needs.allowed,
+        needs.weights,
+        needs.home,
+    )
 
 
 class Picker:
@@ -45,6 +55,8 @@ class Picker:
         self._plans: dict[PlanKey, Plan] = {}
         self._throttled: set[Worker] = set()
         self.spilled: Counter[PoolKey] = Counter()
+        # The leases of each model and tenant. Empty where keys are off.
+        self.shares: Counter[tuple[str, Tenant]] = Counter()
         self.on_spill: Callable[[Pool], None] = lambda pool: None
         # Set while someone waits for a worker to have room.
         self.on_room: Callable[[], None] | None = None
@@ -78,14 +90,49 @@ class Picker:
             return None
         worker = plan.pinned or self._worker_in(chosen.groups, plan.model, needs.affinity)
         worker.take()
+        if needs.tenant is not ANYONE:
+            self.shares[plan.model, needs.tenant] += 1
         if chosen is order[0]:
-            return Lease(worker, plan.model, chosen.pool)
+            return Lease(worker, plan.model, chosen.pool, None, needs.tenant)
         self.spilled[order[0].pool.key] += 1
         self.on_spill(order[0].pool)
-        return Lease(worker, plan.model, chosen.pool, order[0].pool)
+        return Lease(worker, plan.model, chosen.pool, order[0].pool, needs.tenant)
+
+    def claim_share(self, needs: Needs) -> Lease | None:
+        """A place on a full worker, for a tenant that others have crowded out.
+
+        The worker makes room at once, where the queue would wait for an answer to end.
+        """
+        plan, tenant = self.plan(needs), needs.tenant
+        if plan.model is None or not plan.tiers:
+            return None
+        wanted = self.shares[plan.model, tenant] + 1
+        holders = (
+            (who, count) for (model, who), count in self.shares.items() if model == plan.model
+        )
+        if not any(outranks(tenant, wanted, *holder) for holder in holders):
+            return None
+        places = [
+            (worker, candidate.pool)
+            for candidate in plan.tiers[0]
+            for group in candidate.groups
+            for worker in group.members
+            if worker.state is State.READY and plan.pinned in (None, worker)
+            if worker.in_flight < 2 * worker.capacity
+        ]
+        if not places:
+            return None
+        worker, pool = min(places, key=lambda place: place[0].load)
+        worker.take()
+        self.shares[plan.model, tenant] += 1
+        return Lease(worker, plan.model, pool, None, tenant)
 
     def release(self, lease: Lease) -> None:
         lease.worker.release()
+        if lease.tenant is not ANYONE:
+            self.shares[lease.model, lease.tenant] -= 1
+            if not self.shares[lease.model, lease.tenant]:
+                del self.shares[lease.model, lease.tenant]
         if lease.spilled_from:
             self.spilled -= Counter([lease.spilled_from.key])
         if self.on_room:

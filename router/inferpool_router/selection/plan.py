@@ -1,5 +1,6 @@
 """Which pools may serve a request, and in what order: a pure function of needs and catalog."""
 
+import copy
 import random
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -44,7 +45,16 @@ class Plan:
         return any(group.ready for candidate in self.candidates for group in candidate.groups)
 
 
+def visible(catalog: Catalog, allowed: frozenset[str] | None) -> Catalog:
+    """The catalog as a tenant sees it, so that no choice or message holds another model."""
+    if allowed is not None:
+        catalog = copy.copy(catalog)
+        catalog.listings = {m: each for m, each in catalog.listings.items() if m in allowed}
+    return catalog
+
+
 def make_plan(catalog: Catalog, needs: Needs) -> Plan:
+    catalog = visible(catalog, needs.allowed)
     try:
         if needs.session_worker and (plan := _for_session(catalog, needs)):
             return plan
@@ -68,6 +78,10 @@ def objection(listing: Listing, needs: Needs) -> str | None:
         return f"{needs.extra_route} is not among its extra routes"
     if lacking := missing(listing.offers(), needs):
         return f"it lacks {', '.join(lacking)}"
+    if listing.pool.key == needs.home:
+        return None
+    if needs.weights and all(group.weights != needs.weights for group in listing.groups):
+        return "it has other weights than those that began the stream"
     if listing.pool.weight == 0 and not needs.session_worker:
         return "its weight is 0"
     return None
@@ -80,6 +94,7 @@ def missing(offers: list[frozenset[str]], needs: Needs) -> list[str]:
 
 def _candidate(listing: Listing, needs: Needs) -> Candidate:
     groups = [g for g in listing.groups if needs.capabilities <= g.models[listing.model]]
+    groups = [g for g in groups if needs.weights in (None, g.weights)]
     sizes = [len(offer) for offer in listing.offers() if needs.capabilities <= offer]
     unknown, stays_empty = not sizes, listing.pool.switched_off and not groups
     return Candidate(listing.pool, groups, (stays_empty, unknown, min(sizes, default=0)))

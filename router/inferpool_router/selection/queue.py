@@ -1,4 +1,8 @@
-"""Requests that wait for a worker: by priority, then fairly between tenants, then by arrival."""
+"""Requests that wait for a worker.
+
+Tenants go by their priority, then the one with the fewest requests on the model's workers, then
+in turn. A request's own priority orders it only among its tenant's, since any caller can set it.
+"""
 
 import asyncio
 import itertools
@@ -11,11 +15,14 @@ from dataclasses import dataclass, field
 
 from inferpool.claims import PoolKey
 from inferpool.errors import ApiError
+from inferpool.keys.tenant import Tenant, outranks
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.fleet.pool import Pool
 from inferpool_router.metadata.needs import Needs
 from inferpool_router.selection.picker import Lease, Picker, PlanKey, plan_key
 from inferpool_router.selection.plan import Plan
+
+LaneKey = tuple[PlanKey, Tenant]
 
 
 @dataclass(eq=False, slots=True)
@@ -24,30 +31,47 @@ class Ticket:
 
     needs: Needs
     size: int
-    tenant: bytes
     since: float = field(default_factory=time.monotonic)
-    # Priority (negated), round and arrival.
-    rank: tuple[float, int, int] = (0, 0, 0)
+    # Priority (negated) and arrival. A ticket that has a rank is never refused for lack of room.
+    rank: tuple[float, ...] = ()
+    lane: LaneKey = field(init=False)
     turn: asyncio.Future[Lease | ApiError] = field(init=False)
 
 
+@dataclass(slots=True)
+class _Waiting:
+    """What one tenant has in the queue."""
+
+    # When it joined or was last served.
+    turn: int
+    requests: int = 0
+    bytes: int = 0
+
+
 class Queue:
-    def __init__(self, fleet: Fleet, picker: Picker, max_requests: int, max_bytes: int) -> None:
+    def __init__(
+        self, fleet: Fleet, picker: Picker, max_requests: int, max_bytes: int, overfill: bool
+    ) -> None:
+        """With `overfill`, workers are trusted to share themselves fairly between tenants."""
+        self._overfill = overfill
         self._fleet = fleet
         self._picker = picker
         self._max_requests, self._max_bytes = max_requests, max_bytes
         self.length = self.bytes = 0
         self.on_held: Callable[[Pool], None] = lambda pool: None
-        # Requests with the same plan wait in one lane, and never behind another lane.
-        self._lanes: dict[PlanKey, list[Ticket]] = {}
-        self._arrivals = itertools.count(1)
-        # Each tenant has one request in a round.
-        self._round = 0
-        self._last_round: dict[bytes, int] = {}
-        self._waiting: Counter[bytes] = Counter()
+        # A tenant's requests with the same plan wait in one lane, and never behind another plan.
+        self._lanes: dict[LaneKey, list[Ticket]] = {}
+        self._clock = itertools.count(1)
+        self._waiting: dict[Tenant, _Waiting] = {}
         fleet.on_change.append(self._admit)
 
     async def wait(self, ticket: Ticket) -> Lease:
+        if not ticket.rank:
+            ticket.rank = -ticket.needs.priority, next(self._clock)
+            first = (plan_key(ticket.needs), ticket.needs.tenant) not in self._lanes
+            if first and self._overfill and (lease := self._picker.claim_share(ticket.needs)):
+                return lease
+            self._make_room(ticket)
         plan = self._picker.plan(ticket.needs)
         seconds = ticket.since + self._hold_seconds(plan) - time.monotonic()
         self._enter(ticket)
@@ -60,8 +84,8 @@ class Queue:
         except asyncio.CancelledError:
             if not ticket.turn.done():
                 self._leave(ticket)
-            elif isinstance(lease := ticket.turn.result(), Lease):
-                self._picker.release(lease)
+            elif isinstance(late := ticket.turn.result(), Lease):
+                self._picker.release(late)
             raise
         finally:
             timer.cancel()
@@ -92,35 +116,49 @@ class Queue:
             return max(pool.hold_seconds for pool in pools)
         return max(pool.outage_seconds for pool in pools)
 
+    def _make_room(self, ticket: Ticket) -> None:
+        """One tenant may fill the queue, but gives up its last places when another needs them."""
+        tenant = ticket.needs.tenant
+        while (by_count := self.length >= self._max_requests) or (
+            self.length and self.bytes + ticket.size > self._max_bytes
+        ):
+            message = f"no worker is free and the queue is full ({self.length} are waiting)"
+            full = ApiError(429, message, code="queue_full", retry_after=1)
+            has = {who: w.requests if by_count else w.bytes for who, w in self._waiting.items()}
+            wanted = has.get(tenant, 0) + (1 if by_count else ticket.size)
+            holder = min(has, key=lambda who: (who.limits.priority, -has[who]), default=tenant)
+            if not outranks(tenant, wanted, holder, has.get(holder, 0)):
+                raise full
+            lasts = [lane[-1] for (_, who), lane in self._lanes.items() if who is holder]
+            if not (unbegun := [last for last in lasts if not _has_begun(last)]):
+                raise full
+            self._settle(max(unbegun, key=lambda last: last.rank), full)
+
     def _enter(self, ticket: Ticket) -> None:
-        if not any(ticket.rank):
-            too_large = self.length and self.bytes + ticket.size > self._max_bytes
-            if self.length >= self._max_requests or too_large:
-                message = f"no worker is free and the queue is full ({self.length} are waiting)"
-                raise ApiError(429, message, code="queue_full", retry_after=1)
-            its_round = max(self._round, self._last_round.get(ticket.tenant, 0)) + 1
-            self._last_round[ticket.tenant] = its_round
-            ticket.rank = -ticket.needs.priority, its_round, next(self._arrivals)
+        tenant = ticket.needs.tenant
+        ticket.lane = plan_key(ticket.needs), tenant
         ticket.turn = asyncio.get_running_loop().create_future()
-        insort(self._lanes.setdefault(plan_key(ticket.needs), []), ticket, key=lambda t: t.rank)
-        self.length += 1
-        self.bytes += ticket.size
-        self._waiting[ticket.tenant] += 1
+        insort(self._lanes.setdefault(ticket.lane, []), ticket, key=lambda t: t.rank)
+        self._waiting.setdefault(tenant, _Waiting(next(self._clock)))
+        self._count(ticket, +1)
         self._picker.on_room = self._admit
 
     def _leave(self, ticket: Ticket) -> None:
-        key = plan_key(ticket.needs)
-        self._lanes[key].remove(ticket)
-        if not self._lanes[key]:
-            del self._lanes[key]
-        self.length -= 1
-        self.bytes -= ticket.size
-        self._waiting[ticket.tenant] -= 1
-        if not self._waiting[ticket.tenant]:
-            del self._waiting[ticket.tenant]
-            self._last_round.pop(ticket.tenant, None)
+        self._lanes[ticket.lane].remove(ticket)
+        if not self._lanes[ticket.lane]:
+            del self._lanes[ticket.lane]
+        self._count(ticket, -1)
         if not self.length:
             self._picker.on_room = None
+
+    def _count(self, ticket: Ticket, change: int) -> None:
+        self.length += change
+        self.bytes += change * ticket.size
+        waiting = self._waiting[ticket.needs.tenant]
+        waiting.requests += change
+        waiting.bytes += change * ticket.size
+        if not waiting.requests:
+            del self._waiting[ticket.needs.tenant]
 
     def _settle(self, ticket: Ticket, outcome: Lease | ApiError) -> None:
         self._leave(ticket)
@@ -128,27 +166,36 @@ class Queue:
 
     def _admit(self) -> None:
         """Runs whenever room may have come up, so a newcomer never overtakes those who wait."""
-        lanes = sorted(self._lanes.values(), key=lambda lane: lane[0].rank, reverse=True)
+        lanes = list(self._lanes.values())
         while lanes:
-            lane = lanes.pop()
-            ticket = lane[0]
+            ticket = min((lane[0] for lane in lanes), key=self._order)
             outcome: Lease | ApiError | None
             try:
                 outcome = self._picker.pick(ticket.needs)
             except ApiError as error:
                 outcome = error
-            if outcome is not None:
-                self._round = max(self._round, ticket.rank[1])
+            if outcome is None:
+                lanes = [lane for lane in lanes if lane[0].lane[0] != ticket.lane[0]]
+            else:
+                self._waiting[ticket.needs.tenant].turn = next(self._clock)
                 self._settle(ticket, outcome)
-                if lane:
-                    lanes.append(lane)
-                    lanes.sort(key=lambda lane: lane[0].rank, reverse=True)
+                lanes = [lane for lane in lanes if lane]
+
+    def _order(self, ticket: Ticket) -> tuple[float, ...]:
+        tenant, model = ticket.needs.tenant, self._picker.plan(ticket.needs).model or ""
+        share, turn = self._picker.shares[model, tenant], self._waiting[tenant].turn
+        return not _has_begun(ticket), -tenant.limits.priority, share, turn, *ticket.rank
 
     def _expire(self, ticket: Ticket) -> None:
         if not ticket.turn.done():
             waited = time.monotonic() - ticket.since
             why = _why_waiting(self._fleet, self._picker.plan(ticket.needs))
             self._settle(ticket, no_worker(waited, why))
+
+
+def _has_begun(ticket: Ticket) -> bool:
+    """Whether it is a stream that waits to be resumed."""
+    return ticket.needs.weights is not None
 
 
 def no_worker(waited: float, why: str) -> ApiError:

@@ -7,12 +7,11 @@ from collections.abc import Iterator
 from aiohttp import StreamReader, web
 
 from inferpool.errors import ApiError
+from inferpool.slow_callers import keeping_pace
 from inferpool_router.metadata import pieces
 from inferpool_router.metadata.pieces import Pieces
 from inferpool_router.server.memory import MIB, MemoryBudget
 
-# A sender holds memory that others may be waiting for, so it must keep up a pace.
-_SECONDS_PER_MIB = 60
 _ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
@@ -49,7 +48,7 @@ class Body:
         elif request.body_exists:
             if headers.get(b"expect", b"").lower() == b"100-continue" and request.transport:
                 request.transport.write(b"HTTP/1.1 100 Continue\r\n\r\n")
-            await self._arrive(stream, charged=bool(declared))
+            await self._arrive(stream, declared)
         if b"content-encoding" in headers and self.sent:
             self.encoding = headers[b"content-encoding"]
             self.content = await self._decompress()
@@ -60,20 +59,17 @@ class Body:
             self._charged = 0
             self._budget.give_back(charged)
 
-    async def _arrive(self, stream: StreamReader, charged: bool) -> None:
+    async def _arrive(self, stream: StreamReader, declared: int) -> None:
         size = 0
         try:
-            async with asyncio.timeout(_SECONDS_PER_MIB) as pace:
+            async with keeping_pace(declared) as arrived:
                 while not stream.at_eof():
                     piece, _ = await stream.readchunk()
-                    if not charged:
+                    if not declared:
                         self._charge(len(piece), size)
                     pieces.add(self.sent, piece)
-                    if size % MIB + len(piece) >= MIB:
-                        pace.reschedule(asyncio.get_running_loop().time() + _SECONDS_PER_MIB)
+                    arrived(len(piece))
                     size += len(piece)
-        except TimeoutError:
-            raise ApiError(408, "the request body arrived too slowly", code="timeout") from None
         except web.RequestPayloadError:
             raise ApiError(400, "the request body's framing is broken") from None
 

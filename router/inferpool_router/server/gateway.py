@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from aiohttp import web
 
 from inferpool.errors import ApiError
+from inferpool.keys.gate import Gate
+from inferpool.keys.tenant import ANYONE, Tenant
 from inferpool.logs import fields
 from inferpool.names import LOAD_HEADER, REQUEST_ID_HEADER
 from inferpool.serving import error_response
@@ -17,6 +19,7 @@ from inferpool_router.metrics import Metrics
 from inferpool_router.relay.call import CALLER_LEFT, Call
 from inferpool_router.relay.relay import Relay
 from inferpool_router.selection.picker import Picker
+from inferpool_router.selection.plan import visible
 from inferpool_router.server.activity import Activity
 from inferpool_router.server.body import Body
 from inferpool_router.server.explain import explain
@@ -50,6 +53,8 @@ _SENT = _AlreadySent(keep_alive=False), _AlreadySent(keep_alive=True)
 @dataclass(kw_only=True)
 class Gateway:
     settings: Settings
+    # None where keys are off.
+    gate: Gate | None
     fleet: Fleet
     monitor: Monitor
     picker: Picker
@@ -70,15 +75,22 @@ class Gateway:
         path = request.raw_path.partition("?")[0]
         call = Call(request, path, Body(self.budget, self._body_limit))
         route = ROUTES.get(path)
+        tenant = ANYONE
         try:
-            if route is None and (response := await self._own_answer(call)) is not None:
+            if route is None and (response := self._page(call)) is not None:
                 return self._labelled(call, response)
-            await self._pass_on(call, route)
+            if self.gate:
+                tenant = self._let_in(call)
+            if route is None and path.startswith(_EXPLAIN + "/"):
+                return self._labelled(call, await self._explain(call, tenant))
+            await self._pass_on(call, route, tenant)
             return _SENT[call.keep_alive]
         except ApiError as error:
             return self._labelled(call, error_response(error, call.path))
         finally:
             call.body.release()
+            if tenant is not ANYONE:
+                tenant.leave()
 
     async def handle_admin(self, request: web.BaseRequest) -> web.StreamResponse:
         if request.path in self.pages.admin:
@@ -86,19 +98,40 @@ class Gateway:
         message = f"this port serves only {', '.join(self.pages.admin)}"
         return error_response(ApiError(404, message, code="not_found"), request.path)
 
-    async def _own_answer(self, call: Call) -> web.Response | None:
+    def _tenant(self, call: Call) -> Tenant:
+        if self.gate is None or call.path in self.pages.keyless:
+            return ANYONE
+        values = call.headers.values
+        return self.gate.tenant(values.get(b"authorization", b""), values.get(b"x-api-key", b""))
+
+    def _let_in(self, call: Call) -> Tenant:
+        """Before the body is read, so that a refusal costs no memory."""
+        tenant = ANYONE
+        try:
+            tenant = self._tenant(call)
+            tenant.enter()
+        except ApiError as error:
+            call.status = error.status
+            self._record(call, tenant, error)
+            raise
+        return tenant
+
+    def _page(self, call: Call) -> web.Response | None:
         if page := self.pages.find(call.path):
+            tenant = self._tenant(call)
             _require_method(call, "GET", "HEAD")
-            return page()
-        if call.path.startswith(_EXPLAIN + "/"):
-            call.path = call.path.removeprefix(_EXPLAIN)
-            route = self._intake.route(call.path)
-            _require_method(call, "POST")
-            needs = await self._intake.read(call, route)
-            return json_response(explain(self.fleet.catalog, needs, self.picker.plan(needs)))
+            return page(tenant)
         return None
 
-    async def _pass_on(self, call: Call, route: Route | None) -> None:
+    async def _explain(self, call: Call, tenant: Tenant) -> web.Response:
+        call.path = call.path.removeprefix(_EXPLAIN)
+        route = self._intake.route(call.path)
+        _require_method(call, "POST")
+        needs = await self._intake.read(call, route, tenant)
+        catalog = visible(self.fleet.catalog, needs.allowed)
+        return json_response(explain(catalog, needs, self.picker.plan(needs)))
+
+    async def _pass_on(self, call: Call, route: Route | None, tenant: Tenant) -> None:
         activity = self.activity
         activity.requests += 1
         call.keep_alive = not activity.draining
@@ -107,7 +140,7 @@ class Gateway:
             route = route or self._intake.route(call.path)
             if route.method and call.request.method != route.method:
                 _require_method(call, route.method)
-            needs = await self._intake.read(call, route)
+            needs = await self._intake.read(call, route, tenant)
             if needs.session_worker and self.picker.plan(needs).error:
                 await self._look_for_restarts(needs.model)
             await self.relay.deliver(call)
@@ -117,14 +150,14 @@ class Gateway:
         finally:
             activity.requests -= 1
             activity.last_ended = time.monotonic()
-            self._record(call, refusal)
+            self._record(call, tenant, refusal)
 
     async def _look_for_restarts(self, model: str | None) -> None:
         """A worker that has restarted in place has an identity that we have not heard yet."""
         workers = self.fleet.workers.values()
         await self.monitor.refresh(w for w in workers if model is None or model in w.group.models)
 
-    def _record(self, call: Call, refusal: ApiError | None) -> None:
+    def _record(self, call: Call, tenant: Tenant, refusal: ApiError | None) -> None:
         if lease := call.lease:
             labels = lease.model, lease.pool.name, lease.worker.name, call.status
         else:
@@ -132,11 +165,14 @@ class Gateway:
             known = asked if asked and asked in self.fleet.catalog.listings else ""
             labels = known, "", "", call.status
         self.metrics.requests[labels] += 1
+        if tenant is not ANYONE:
+            self.metrics.tenant_requests[tenant.name, call.status] += 1
         if call.status >= 400 or self.settings.access_log:
             details = fields(
                 request_id=_request_id(call),
                 path=call.path[:200],
                 **dict(zip(("model", "pool", "worker", "status"), labels, strict=True)),
+                tenant=tenant.name or None,
                 attempts=call.attempts,
                 seconds=round(time.monotonic() - call.started, 4),
                 error=refusal and refusal.code,

@@ -1,6 +1,9 @@
 """From an HTTP request to its route and its needs."""
 
+from zlib import crc32
+
 from inferpool.errors import ApiError
+from inferpool.keys.tenant import ANYONE, Tenant
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.metadata.needs import Needs
 from inferpool_router.metadata.reader import BodyReader
@@ -27,7 +30,7 @@ class Intake:
         hint = "; try it with /v1 in front" if "/v1" + path in ROUTES else ""
         raise ApiError(404, f"there is no route {path[:200]}{hint}", code="not_found")
 
-    async def read(self, call: Call, route: Route) -> Needs:
+    async def read(self, call: Call, route: Route, tenant: Tenant) -> Needs:
         """Receives the body, and fills in the call's needs and request id."""
         headers, body = call.headers, call.body
         await body.receive(call.request, headers.values)
@@ -45,4 +48,15 @@ class Intake:
             apply_session(needs, session_id)
         if route.extra:
             needs.extra_route = route.path
+        if tenant is not ANYONE:
+            _apply_tenant(needs, tenant)
         return needs
+
+
+def _apply_tenant(needs: Needs, tenant: Tenant) -> None:
+    needs.tenant, needs.allowed = tenant, tenant.limits.models
+    if needs.model:
+        tenant.require(needs.model)
+    # Tenants share no cache, so the same prompt is no reason for them to share a worker.
+    if needs.affinity is not None:
+        needs.affinity = crc32(tenant.name.encode(), needs.affinity)

@@ -10,13 +10,14 @@ from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4
 
 from inferpool.capabilities import Load, Offer
 from inferpool.errors import ApiError
+from inferpool.keys.tenant import Tenant
 from inferpool_router.discovery.base import Discovery
 from inferpool_router.metrics import Metrics
-from inferpool_router.selection.plan import model_not_found
+from inferpool_router.selection.plan import model_not_found, visible
 from inferpool_router.selection.queue import Queue
 from inferpool_router.server.activity import Activity
 
-Page = Callable[[], web.Response]
+Page = Callable[[Tenant], web.Response]
 _MODELS = "/v1/models"
 
 
@@ -40,19 +41,21 @@ class Pages:
         self._queue = queue
         self._metrics = metrics
         self.admin: dict[str, Page] = {
-            "/live": lambda: json_response({"status": "live"}),
-            "/ready": self._ready,
-            "/health": self._ready,
-            "/metrics": self._metrics_page,
+            "/live": lambda _: json_response({"status": "live"}),
+            "/ready": lambda _: self._ready(),
+            "/health": lambda _: self._ready(),
+            "/metrics": lambda _: self._metrics_page(),
         }
-        self._all = {**self.admin, _MODELS: self._models, "/workers": self._workers}
+        # Those that answer without an API key.
+        self.keyless = dict(self.admin)
         if offer:
-            self._all["/v1/capabilities"] = lambda: self._capabilities(offer)
+            self.keyless["/v1/capabilities"] = lambda _: self._capabilities(offer)
+        self._all = {**self.keyless, _MODELS: self._models, "/workers": self._workers}
 
     def find(self, path: str) -> Page | None:
         if path.startswith(_MODELS + "/"):
             name = unquote(path.removeprefix(_MODELS + "/"))
-            return (lambda: json_response(self._model(name))) if name else self._models
+            return (lambda who: json_response(self._model(name, who))) if name else self._models
         return self._all.get(path)
 
     def _ready(self) -> web.Response:
@@ -72,14 +75,16 @@ class Pages:
         headers = {"Content-Type": CONTENT_TYPE_PLAIN_0_0_4}
         return web.Response(body=self._metrics.render(), headers=headers)
 
-    def _models(self) -> web.Response:
-        models = [self._model(name) for name in self._fleet.catalog.listings]
+    def _models(self, tenant: Tenant) -> web.Response:
+        names = filter(tenant.may_use, self._fleet.catalog.listings)
+        models = [self._model(name, tenant) for name in names]
         return json_response({"object": "list", "data": models})
 
-    def _model(self, name: str) -> dict[str, object]:
+    def _model(self, name: str, tenant: Tenant) -> dict[str, object]:
+        tenant.require(name)
         catalog = self._fleet.catalog
         if name not in catalog.listings:
-            raise model_not_found(catalog, name[:200])
+            raise model_not_found(visible(catalog, tenant.limits.models), name[:200])
         claims = (listing.pool.claim for listing in catalog.listings[name])
         created = min((claim.created for claim in claims if claim and claim.created), default="")
         return {
@@ -90,7 +95,7 @@ class Pages:
             "capabilities": sorted(catalog.capabilities(name)),
         }
 
-    def _workers(self) -> web.Response:
+    def _workers(self, tenant: Tenant) -> web.Response:
         workers = [
             {
                 "name": worker.name,
@@ -102,9 +107,12 @@ class Pages:
                 "in_flight": worker.in_flight,
                 "load": worker.load,
                 "max_concurrency": worker.offer and worker.offer.max_concurrency,
-                "models": worker.offer.models if worker.offer else [],
+                "models": [m for m in worker.offer.models if tenant.may_use(m.id)]
+                if worker.offer
+                else [],
             }
             for (namespace, pool), worker in self._fleet.workers_by_pool()
+            if tenant.limits.models is None or any(map(tenant.may_use, worker.group.models))
         ]
         return json_response(
             {"workers": workers, "queued": self._queue.length, "discovery_age_seconds": self._age()}

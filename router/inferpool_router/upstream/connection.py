@@ -91,6 +91,11 @@ class Connection(asyncio.Protocol):
         while self._unsent and not self._paused and not self.transport.is_closing():
             self.transport.write(self._unsent.popleft())
 
+    def abandon(self, cause: str) -> None:
+        """Fails, and does not pass for stale: a new connection would fare no better."""
+        self._uses = 0
+        self.fail(cause)
+
     def fail(self, cause: str) -> None:
         receiver = self._receiver
         self._keep_alive = False

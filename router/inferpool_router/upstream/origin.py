@@ -78,10 +78,10 @@ class Origin:
                 connection.close()
         self._idle = [connection for connection in self._idle if not connection.closed]
 
-    def close(self) -> None:
+    def close(self, cause: str) -> None:
         """Requests that are under way fail."""
         for connection in (*self._idle, *self._busy):
-            connection.fail("the router is shutting down")
+            connection.abandon(cause)
 
     async def get(self, path: str) -> tuple[int, bytes]:
         target = self.base_path + path.encode()
