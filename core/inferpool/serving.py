@@ -15,6 +15,8 @@ from inferpool.errors import ApiError, StartupError
 BACKLOG = 4096
 # The kernel would take megabytes for a caller that has stopped reading, and so hide it.
 _UNSENT_BYTES = 256 << 10
+# Portable builds of Python for Linux lack the name.
+_TCP_NOTSENT_LOWAT = getattr(socket, "TCP_NOTSENT_LOWAT", 25)
 
 # aiohttp logs the text of a malformed request, which may be a key or a prompt.
 logging.getLogger("aiohttp.server").addFilter(
@@ -30,7 +32,7 @@ async def listen(runner: web.BaseRunner, host: str, port: int) -> None:
         cause = os.strerror(error.errno) if error.errno and error.errno > 0 else error.strerror
         raise StartupError(f"cannot listen on {host}:{port}: {cause}") from error
     for listener in cast(asyncio.Server, site._server).sockets:
-        listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
+        listener.setsockopt(socket.IPPROTO_TCP, _TCP_NOTSENT_LOWAT, _UNSENT_BYTES)
 
 
 def stop_signal() -> asyncio.Event:
