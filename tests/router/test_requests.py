@@ -2,11 +2,13 @@
 
 import asyncio
 import base64
+import gc
 import gzip
 import io
 import json
 import os
 import uuid
+import tracemalloc
 import zlib
 
 import aiohttp
@@ -208,6 +210,19 @@ async def test_the_size_limit_holds_for_every_framing(rig, worker):
     ]
     assert {reply.error for reply in replies} == {(413, "payload_too_large")}
     assert await router.metric("body_bytes") == 0
+
+
+async def test_a_refused_body_is_freed_without_the_garbage_collector(rig, worker):
+    router = await rig.static(worker, flags=["--max-body-mib", 8])
+    expanding, headers = gzip.compress(b" " * (9 * MIB)), {"Content-Encoding": "gzip"}
+    gc.disable()
+    tracemalloc.start()
+    try:
+        assert (await router.post(expanding, headers=headers)).status == 413
+        assert tracemalloc.get_traced_memory()[0] < 2 * MIB
+    finally:
+        tracemalloc.stop()
+        gc.enable()
 
 
 async def test_uploads_wait_for_memory_and_small_requests_pass_them(rig, worker):

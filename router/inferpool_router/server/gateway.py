@@ -86,6 +86,8 @@ class Gateway:
             await self._pass_on(call, route, tenant)
             return _SENT[call.keep_alive]
         except ApiError as error:
+            # Its frames hold the body, and a cycle would keep them until the next collection.
+            error.__traceback__ = None
             return self._labelled(call, error_response(error, call.path))
         finally:
             call.body.release()
@@ -112,7 +114,7 @@ class Gateway:
             tenant.enter()
         except ApiError as error:
             call.status = error.status
-            self._record(call, tenant, error)
+            self._record(call, tenant, error.code)
             raise
         return tenant
 
@@ -145,7 +147,7 @@ class Gateway:
                 await self._look_for_restarts(needs.model)
             await self.relay.deliver(call)
         except ApiError as error:
-            call.status, refusal = error.status, error
+            call.status, refusal = error.status, error.code
             raise
         finally:
             activity.requests -= 1
@@ -157,7 +159,7 @@ class Gateway:
         workers = self.fleet.workers.values()
         await self.monitor.refresh(w for w in workers if model is None or model in w.group.models)
 
-    def _record(self, call: Call, tenant: Tenant, refusal: ApiError | None) -> None:
+    def _record(self, call: Call, tenant: Tenant, refusal: str | None) -> None:
         if lease := call.lease:
             labels = lease.model, lease.pool.name, lease.worker.name, call.status
         else:
@@ -175,7 +177,7 @@ class Gateway:
                 tenant=tenant.name or None,
                 attempts=call.attempts,
                 seconds=round(time.monotonic() - call.started, 4),
-                error=refusal and refusal.code,
+                error=refusal,
             )
             log.log(
                 logging.WARNING if call.status > CALLER_LEFT else logging.INFO,
