@@ -7,8 +7,8 @@ import gzip
 import io
 import json
 import os
-import uuid
 import tracemalloc
+import uuid
 import zlib
 
 import aiohttp
