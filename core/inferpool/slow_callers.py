@@ -1,20 +1,26 @@
 """Limits on callers that hold a connection, and the memory behind it, while they do nothing."""
 
 import asyncio
+import socket
+import struct
+import sys
 import time
 from collections.abc import AsyncIterator, Callable
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, suppress
 
 from aiohttp import web
 
 from inferpool.errors import ApiError
 
-# The longest pause in a body, and the longest wait for a connection's first request.
+# The longest pause in a body, and the longest that a request's head may take.
 SEND_SECONDS = 10.0
 # How long a reply may wait for a caller that takes none of it.
 READ_SECONDS = 30.0
 _SLOWEST_BYTES_PER_SECOND = 16 << 10
 _LONGEST_UPLOAD_SECONDS = 300
+_CONNECTIONS_AT_ONCE = 100
+# tcpi_last_data_sent and tcpi_last_data_recv of Linux's struct tcp_info: milliseconds ago.
+_LAST_DATA = struct.Struct("44xI4xI")
 
 
 @asynccontextmanager
@@ -39,20 +45,37 @@ async def keeping_pace(declared: int) -> AsyncIterator[Callable[[int], None]]:
 
 
 async def drop_stalled(runner: web.BaseRunner, read_seconds: float) -> None:
-    """Ends connections that never finish a first request's head, or have stopped reading.
+    """Ends connections that do not finish a request's head, or have stopped reading.
 
     One sweep for all, so that a request pays nothing for it.
     """
-    # Since when each has been silent, or has had this many bytes waiting.
-    stalled: dict[web.RequestHandler, tuple[int, float]] = {}
+    # For each that may be stalled: its requests and unsent bytes, and since when they stand so.
+    suspects: dict[web.RequestHandler, tuple[tuple[int, int], float]] = {}
     while runner.server:
-        before, stalled, now = stalled, {}, time.monotonic()
+        before, suspects, now = suspects, {}, time.monotonic()
         # Unlike `connections`, this holds the transports that are closing with bytes unsent.
-        for connection, transport in list(runner.server._connections.items()):
+        for count, (connection, transport) in enumerate(list(runner.server._connections.items())):
+            if not count % _CONNECTIONS_AT_ONCE:
+                await asyncio.sleep(0)
             unsent = transport.get_write_buffer_size()
-            if unsent or not connection._request_count:
-                had, since = before.get(connection, (unsent, now))
-                stalled[connection] = unsent, since if had == unsent else now
-                if now - stalled[connection][1] > (read_seconds if unsent else SEND_SECONDS):
+            if unsent or _owes_a_head(connection, transport):
+                state = connection._request_count, unsent
+                earlier, since = before.get(connection, (state, now))
+                suspects[connection] = state, since if earlier == state else now
+                if now - suspects[connection][1] > (read_seconds if unsent else SEND_SECONDS):
                     transport.abort()
         await asyncio.sleep(SEND_SECONDS / 5)
+
+
+def _owes_a_head(connection: web.RequestHandler, transport: asyncio.Transport) -> bool:
+    if connection._request_in_progress or transport.is_closing():
+        return False
+    if not connection._request_count or sys.platform != "linux":
+        return not connection._request_count
+    # The parser does not tell of half a head. The kernel knows whether the caller spoke last.
+    with suppress(OSError):
+        raw = transport.get_extra_info("socket")
+        info = raw.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _LAST_DATA.size)
+        since_sent, since_received = _LAST_DATA.unpack(info)
+        return bool(since_received < since_sent)
+    return False

@@ -1,6 +1,7 @@
 """Callers that hold a connection and do next to nothing."""
 
 import asyncio
+import sys
 from contextlib import suppress
 
 import pytest
@@ -23,6 +24,24 @@ async def hasty(rig, worker, monkeypatch):
 async def test_a_request_that_never_begins_loses_its_connection(hasty, sent):
     with suppress(ConnectionResetError):
         assert await hasty.raw(sent) == b""
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="only Linux tells who spoke last")
+async def test_a_kept_connection_may_idle_but_not_stop_in_a_head(hasty):
+    async def ask(reader, writer):
+        writer.write(b"GET /live HTTP/1.1\r\nhost: r\r\n\r\n")
+        assert b" 200 " in await reader.readuntil(b"}")
+
+    idle, stalled = [await asyncio.open_connection("127.0.0.1", hasty.port) for _ in range(2)]
+    await ask(*idle)
+    await ask(*stalled)
+    await asyncio.sleep(0.05)  # the kernel's clock is coarse
+    stalled[1].write(HEAD[:30])
+    with suppress(ConnectionResetError):
+        assert await asyncio.wait_for(stalled[0].read(), 10) == b""
+    await ask(*idle)
+    for _, writer in (idle, stalled):
+        writer.close()
 
 
 async def test_a_trickle_cannot_hold_the_memory_that_it_declared(hasty):
