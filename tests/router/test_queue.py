@@ -3,7 +3,10 @@
 import asyncio
 import io
 import json
+import time
+from types import SimpleNamespace
 
+from inferpool_router.selection import queue
 from tests.router.harness import IMAGE, TEXT, answering, chat, pool, until
 
 
@@ -92,6 +95,20 @@ async def test_a_full_queue_is_429_and_a_caller_that_leaves_frees_its_place(rig)
     worker.let_go()
     await first
     assert len(worker.seen) == 1
+
+
+async def test_a_request_that_would_outwait_its_hold_time_is_refused_at_once(rig, monkeypatch):
+    router, worker, first = await busy_router(rig, "--hold-seconds", 300)
+    clock = SimpleNamespace(monotonic=lambda: time.monotonic() + 100 * len(worker.seen))
+    calls = [router.begin() for _ in range(36)]
+    await router.expect_queued(36)
+    monkeypatch.setattr(queue, "time", clock)  # each answer seems to take 100 s
+    worker.let_go(32)
+    await until(lambda: len(worker.seen) == 33)
+    refused = await router.post()
+    assert (refused.error, "would take about" in refused.message) == ((429, "queue_full"), True)
+    worker.let_go()
+    assert {reply.status for reply in await asyncio.gather(first, *calls)} == {200}
 
 
 async def test_the_queue_is_bounded_in_bytes(rig):

@@ -8,8 +8,8 @@ import asyncio
 import itertools
 import math
 import time
-from bisect import insort
-from collections import Counter
+from bisect import bisect, insort
+from collections import Counter, deque
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -23,6 +23,9 @@ from inferpool_router.selection.picker import Lease, Picker, PlanKey, plan_key
 from inferpool_router.selection.plan import Plan
 
 LaneKey = tuple[PlanKey, Tenant]
+
+# A lane's pace is judged from this many requests.
+_PACE_SAMPLE = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -61,6 +64,8 @@ class Queue:
         self.on_held: Callable[[Pool], None] = lambda pool: None
         # A tenant's requests with the same plan wait in one lane, and never behind another plan.
         self._lanes: dict[LaneKey, list[Ticket]] = {}
+        # When each lane's latest requests got a worker.
+        self._served: dict[LaneKey, deque[float]] = {}
         self._clock = itertools.count(1)
         self._waiting: dict[Tenant, _Waiting] = {}
         fleet.on_change.append(self._admit)
@@ -68,8 +73,10 @@ class Queue:
     async def wait(self, ticket: Ticket) -> Lease:
         if not ticket.rank:
             ticket.rank = -ticket.needs.priority, next(self._clock)
-            first = (plan_key(ticket.needs), ticket.needs.tenant) not in self._lanes
-            if first and self._overfill and (lease := self._picker.claim_share(ticket.needs)):
+            ticket.lane = plan_key(ticket.needs), ticket.needs.tenant
+            if ticket.lane in self._lanes:
+                self._refuse_if_hopeless(ticket)
+            elif self._overfill and (lease := self._picker.claim_share(ticket.needs)):
                 return lease
             self._make_room(ticket)
         plan = self._picker.plan(ticket.needs)
@@ -116,6 +123,19 @@ class Queue:
             return max(pool.hold_seconds for pool in pools)
         return max(pool.outage_seconds for pool in pools)
 
+    def _refuse_if_hopeless(self, ticket: Ticket) -> None:
+        """A 429 now is better than a 503 once the hold time has passed."""
+        served, plan = self._served.get(ticket.lane, ()), self._picker.plan(ticket.needs)
+        if len(served) < _PACE_SAMPLE or not plan.has_ready_worker:
+            return
+        # The faster half of the sample, so that one pause does not count.
+        half = _PACE_SAMPLE // 2
+        pace = min(served[half - 1] - served[0], served[-1] - served[half]) / (half - 1)
+        ahead = bisect(self._lanes[ticket.lane], ticket.rank, key=lambda t: t.rank)
+        if ahead * pace > self._hold_seconds(plan):
+            message = f"no worker is free, and the queue would take about {ahead * pace:.0f} s"
+            raise ApiError(429, message, code="queue_full", retry_after=math.ceil(pace))
+
     def _make_room(self, ticket: Ticket) -> None:
         """One tenant may fill the queue, but gives up its last places when another needs them."""
         tenant = ticket.needs.tenant
@@ -147,6 +167,7 @@ class Queue:
         self._lanes[ticket.lane].remove(ticket)
         if not self._lanes[ticket.lane]:
             del self._lanes[ticket.lane]
+            self._served.pop(ticket.lane, None)
         self._count(ticket, -1)
         if not self.length:
             self._picker.on_room = None
@@ -178,6 +199,8 @@ class Queue:
                 lanes = [lane for lane in lanes if lane[0].lane[0] != ticket.lane[0]]
             else:
                 self._waiting[ticket.needs.tenant].turn = next(self._clock)
+                served = self._served.setdefault(ticket.lane, deque(maxlen=_PACE_SAMPLE))
+                served.append(time.monotonic())
                 self._settle(ticket, outcome)
                 lanes = [lane for lane in lanes if lane]
 
