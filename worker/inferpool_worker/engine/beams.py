@@ -8,6 +8,7 @@ import numpy as np
 from inferpool_worker.arrays import Floats, Tokens, as_tokens
 from inferpool_worker.engine.job import Job
 from inferpool_worker.engine.kv_cache import KvCache, Sequence
+from inferpool_worker.engine.runner import Answers, whole
 from inferpool_worker.engine.task import Task
 from inferpool_worker.events import Cause, Delta, Finish, Score
 from inferpool_worker.generation import Beams, Generation
@@ -60,8 +61,8 @@ class BeamSearch(Task):
     def runnable(self) -> list[Sequence]:
         return [sequence for sequence in self.sequences if sequence not in self._logits]
 
-    def advance(self, sequence: Sequence, logits: Floats, draft: Tokens) -> list[Delta]:
-        self._logits[sequence] = logits[0].copy()
+    def advance(self, sequence: Sequence, logits: Answers, draft: Tokens) -> list[Delta]:
+        self._logits[sequence] = whole(logits[0]).copy()
         if len(self._logits) < len(self.sequences):
             return []
         survivors = self._select()

@@ -7,12 +7,14 @@ from inferpool_worker.arrays import Floats, Tokens, as_tokens
 from inferpool_worker.engine.drafts import Drafter, FinishedTexts
 from inferpool_worker.engine.job import Job
 from inferpool_worker.engine.kv_cache import Sequence
+from inferpool_worker.engine.runner import Answers, whole
 from inferpool_worker.engine.task import Task
 from inferpool_worker.events import Cause, Delta, Finish, Score
 from inferpool_worker.generation import Generation
 from inferpool_worker.parsing.transcript import Transcript
 from inferpool_worker.sampling.logprobs import score
 from inferpool_worker.sampling.sampler import Sampler
+from inferpool_worker.sampling.summary import Summary
 from inferpool_worker.text.vocabulary import Vocabulary
 
 
@@ -34,12 +36,27 @@ class Choice(Task):
         generation, vocabulary = self.generation, self.vocabulary
         self._tokens = self.sequences[0].tokens
         self._sampler = Sampler(generation, vocabulary, self.index % generation.choices)
-        self._transcript = Transcript(generation.output, generation.ending.stop_strings, vocabulary)
+        stops, key = generation.ending.stop_strings, generation.reply_id
+        key = key and f"{key} {self.index}"
+        self._transcript = Transcript(generation.output, stops, vocabulary, key)
         self._grammar = generation.grammar and generation.grammar.copy()
         shared = self._finished_texts.of(generation.scope)
         self._drafter = Drafter(generation.prediction.tobytes(), shared)
         self._budget = generation.output.thinking_budget  # tokens of reasoning that are left
         self._forced = as_tokens()  # what is left of the tokens that close reasoning
+        self._scored = (
+            generation.logprobs is not None or generation.keep_logits or self.reads_prompt
+        )
+        constrained = self._grammar or generation.grammar_after_budget or self._budget is not None
+        self._needs_logits = bool(self._scored or constrained or self._sampler.needs_logits)
+
+    def draws(self, count: int) -> list[tuple[float, float]]:
+        return self._draws_from(self._generated, count)
+
+    def _draws_from(self, position: int, count: int) -> list[tuple[float, float]]:
+        if self._needs_logits:
+            return []
+        return [self._sampler.draw_at(position + ahead) for ahead in range(count)]
 
     def draft(self) -> Tokens:
         generation = self.generation
@@ -48,7 +65,7 @@ class Choice(Task):
             draft = self._drafter.propose(self._tokens)
         return draft[: max(generation.ending.max_tokens - self._generated - 1, 0)]
 
-    def advance(self, sequence: Sequence, logits: Floats, draft: Tokens) -> list[Delta]:
+    def advance(self, sequence: Sequence, logits: Answers, draft: Tokens) -> list[Delta]:
         delta = Delta(self.index) if self._generated else self.opening
         if not self.generation.ending.max_tokens:
             return [self._finish(Finish(Cause.LENGTH), None, delta)]
@@ -69,23 +86,29 @@ class Choice(Task):
             return [Delta(self.index, finish=Finish(Cause.DEADLINE))]
         return [self._finish(Finish(Cause.DEADLINE), None, Delta(self.index))]
 
-    def _choose(self, raw: Floats) -> int:
-        transcript, allowed = self._transcript, None
-        spent = self._budget is not None and self._budget <= 0
-        if spent and not self._forced and transcript.parser.in_reasoning:
-            allowed = self._ends_of_character()
-            if allowed is None:
-                self._forced, self._grammar = transcript.reasoning_closer(), None
+    def _choose(self, raw: Floats | Summary) -> int:
+        transcript, allowed = self._transcript, self._spend_budget()
         if self._forced:
             return self._forced[0]
         if self._grammar:
             allowed = self._grammar.allowed() & (True if allowed is None else allowed)
-        logits = self._sampler.adjusted(raw, self._tokens, allowed)
+        if isinstance(raw, Summary) and allowed is None:
+            return self._sampler.pick_from(raw, self._generated)
+        logits = self._sampler.adjusted(whole(raw), self._tokens, allowed)
         tools = self.generation.output.tools
         if tools and tools.penalty and transcript.parser.may_open_call:
             # Active tools always have a grammar, so these logits are a copy.
             logits[list(tools.opening_tokens)] -= tools.penalty
         return self._sampler.pick(logits, self._generated)
+
+    def _spend_budget(self) -> NDArray[np.bool_] | None:
+        """Closes reasoning that has used up its budget, or returns the tokens to go before that."""
+        spent = self._budget is not None and self._budget <= 0
+        if not spent or self._forced or not self._transcript.parser.in_reasoning:
+            return None
+        if (allowed := self._ends_of_character()) is None:
+            self._forced, self._grammar = self._transcript.reasoning_closer(), None
+        return allowed
 
     def _ends_of_character(self) -> NDArray[np.bool_] | None:
         """The tokens that go on with an unfinished character, and do no more than finish it."""
@@ -97,17 +120,17 @@ class Choice(Task):
         allowed[fitting] = True
         return allowed
 
-    def _accept(self, token: int, raw: Floats, delta: Delta) -> None:
+    def _accept(self, token: int, raw: Floats | Summary | None, delta: Delta) -> None:
         generation, ending = self.generation, self.generation.ending
         self._tokens.append(token)
         self._generated += 1
         self._sampler.observe(token)
         delta.tokens.append(token)
         scored = None
-        if generation.logprobs is not None:
-            delta.scores.append(scored := score(raw, token, generation.logprobs))
-        if generation.keep_logits:
-            delta.logits.append(raw.copy())
+        if raw is not None and generation.logprobs is not None:
+            delta.scores.append(scored := score(whole(raw), token, generation.logprobs))
+        if raw is not None and generation.keep_logits:
+            delta.logits.append(whole(raw).copy())
         if finish := ending.by_token(token, self._generated):
             self._finish(finish, scored, delta)
             return

@@ -1,6 +1,7 @@
 """Runs the scheduler on a thread of its own, so that the event loop never waits for the model."""
 
 import asyncio
+import math
 import queue
 import threading
 import time
@@ -11,15 +12,23 @@ from inferpool_worker import metrics
 from inferpool_worker.engine.job import Job, deliver
 from inferpool_worker.engine.scheduler import Scheduler
 
+# A step takes a bounded chunk of any prompt, so one this long has hung.
+_STUCK_SECONDS = 120
+
 
 class Engine:
     def __init__(self, scheduler: Scheduler, loop: asyncio.AbstractEventLoop) -> None:
         self._scheduler, self._loop = scheduler, loop
         self._inbox: queue.SimpleQueue[Job] = queue.SimpleQueue()
+        self._step_began = math.inf
         pool = scheduler.cache.pool
         metrics.KV_USAGE.set_function(lambda: pool.in_use / pool.size)
         self.thread = threading.Thread(target=self._work, name="engine", daemon=True)
         self.thread.start()
+
+    @property
+    def is_stuck(self) -> bool:
+        return time.perf_counter() - self._step_began > _STUCK_SECONDS
 
     @contextmanager
     def running(self, job: Job) -> Iterator[None]:
@@ -34,7 +43,8 @@ class Engine:
         while True:
             while not (self._scheduler.busy and self._inbox.empty()):
                 self._scheduler.add(self._inbox.get())
-            started = time.perf_counter()
+            self._step_began = time.perf_counter()
             if mail := self._scheduler.step():
                 self._loop.call_soon_threadsafe(deliver, mail)
-            metrics.STEP_SECONDS.observe(time.perf_counter() - started)
+            metrics.STEP_SECONDS.observe(time.perf_counter() - self._step_began)
+            self._step_began = math.inf

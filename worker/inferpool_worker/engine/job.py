@@ -6,15 +6,18 @@ from collections.abc import Iterable
 from dataclasses import dataclass, field
 
 from inferpool.errors import ApiError
+from inferpool.keys.tenant import Tenant
 from inferpool_worker.events import Delta
 from inferpool_worker.generation import Generation
+from inferpool_worker.tenancy import CALLER
 
 
 @dataclass(eq=False)
 class Job:
     generations: list[Generation]
     deadline: float = math.inf  # by time.monotonic
-    priority: float = 0.5
+    priority: float = 0.5  # among its tenant's jobs
+    tenant: Tenant = field(default_factory=CALLER.get)
     # Set on the event loop and read by the engine at its next step.
     cancelled: bool = False
     # The engine's own: whether any choice has a token yet.

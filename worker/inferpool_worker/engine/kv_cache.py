@@ -1,6 +1,5 @@
 """Which slot and blocks each running sequence holds, and how much of it is already computed."""
 
-import heapq
 from dataclasses import dataclass, field
 
 import numpy as np
@@ -8,6 +7,7 @@ import numpy as np
 from inferpool_worker.arrays import Tokens, as_tokens
 from inferpool_worker.engine.blocks import BLOCK_TOKENS, Block, BlockPool
 from inferpool_worker.engine.runner import Runner
+from inferpool_worker.engine.slots import Slots
 from inferpool_worker.generation import Generation
 
 
@@ -42,7 +42,7 @@ class KvCache:
     def __init__(self, runner: Runner) -> None:
         self.pool = BlockPool(runner.blocks)
         self._memory = runner.slot_memory
-        self._free_slots = list(range(runner.slots))
+        self._slots = Slots(runner.slots, self._memory)
         self._held = 0  # blocks in all sequences, a shared one counted for each
 
     def cached_blocks(self, sequence: Sequence, limit: int) -> list[Block]:
@@ -63,15 +63,15 @@ class KvCache:
     def open(self, sequence: Sequence, reusable: int) -> None:
         """Give it a slot, and whatever the cache has of its first `reusable` tokens."""
         self.pool.expire()
-        sequence.slot = heapq.heappop(self._free_slots)
         self._share(sequence, self.cached_blocks(sequence, reusable))
+        sequence.slot = self._slots.take(sequence.blocks)
         sequence.computed = sequence.published * BLOCK_TOKENS
         for index in range(sequence.published):
             self._set_retention(sequence, index)
         if self._memory:
             # A row is a copy, so it can also start with a part of a block.
             length, block = self._best_partial_block(sequence, reusable)
-            self._memory.load(sequence.slot, sequence.block_ids + as_tokens([block] * (length > 0)))
+            self._memory.load(sequence.slot, sequence.published, [block] if length else [])
             sequence.computed += length
 
     def _best_partial_block(self, sequence: Sequence, limit: int) -> tuple[int, int]:
@@ -86,6 +86,7 @@ class KvCache:
             return False
         for _ in range(missing):
             self._append(sequence, self.pool.allocate())
+            self._slots.keep_at_most(self.pool.size - self._held)
         return True
 
     def publish(self, sequence: Sequence) -> None:
@@ -117,7 +118,7 @@ class KvCache:
         kept = min(target.computed, common_length(source.tokens, target.tokens))
         self._release_blocks(target)
         if target.slot < 0:
-            target.slot = heapq.heappop(self._free_slots)
+            target.slot = self._slots.take([])
         self._share(target, source.blocks[: source.published])
         target.tokens = source.tokens[:]
         # Blocks are shared only whole, so the tokens after the last whole one are computed again.
@@ -129,12 +130,10 @@ class KvCache:
         if sequence.slot < 0:
             return
         self.publish(sequence)
-        if self._memory:
-            if sequence.computed > sequence.published * BLOCK_TOKENS:
-                self._publish_next(sequence)
-            self._memory.clear(sequence.slot)
+        if self._memory and sequence.computed > sequence.published * BLOCK_TOKENS:
+            self._publish_next(sequence)
+        self._slots.give_back(sequence.slot, sequence.blocks)
         self._release_blocks(sequence)
-        heapq.heappush(self._free_slots, sequence.slot)
         sequence.slot, sequence.computed = -1, 0
 
     def _last_published(self, sequence: Sequence) -> Block:

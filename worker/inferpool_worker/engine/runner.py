@@ -1,7 +1,8 @@
 """What the scheduler asks of a model."""
 
+import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol
+from typing import NamedTuple, Protocol, TypeAlias
 
 import numpy as np
 
@@ -9,6 +10,7 @@ from inferpool_worker.arrays import Floats, Ids, Tokens
 from inferpool_worker.engine.slot_memory import SlotMemory
 from inferpool_worker.media.attached import Attached
 from inferpool_worker.models.lora import Adapter
+from inferpool_worker.sampling.summary import Summary
 
 
 class Row(NamedTuple):
@@ -22,6 +24,11 @@ class Row(NamedTuple):
     adapter: Adapter | None = None
     positions: Tokens | None = None
     media: Attached | None = None
+    # For each answer, 1 / temperature and a random share. With them, a summary may be returned.
+    draws: Sequence[tuple[float, float]] = ()
+
+
+Answers: TypeAlias = Floats | list[Floats | Summary]
 
 
 class Runner(Protocol):
@@ -32,8 +39,18 @@ class Runner(Protocol):
     # Set where attention reads a row for each sequence, and not the blocks themselves.
     slot_memory: SlotMemory | None
 
-    def run(self, rows: Sequence[Row]) -> Floats:
+    def run(self, rows: Sequence[Row]) -> Answers:
         """The rows' answers, one after the other. The next run may overwrite them."""
+
+
+def whole(answer: Floats | Summary) -> Floats:
+    return answer.logits() if isinstance(answer, Summary) else answer
+
+
+def is_finite(answer: Floats | Summary) -> bool:
+    if isinstance(answer, Summary):
+        return math.isfinite(answer.figures.checksum)
+    return math.isfinite(answer.max()) and math.isfinite(answer.min())
 
 
 def packed(rows: Sequence[Row]) -> tuple[Ids, Ids, Ids]:

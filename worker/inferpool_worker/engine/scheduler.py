@@ -6,19 +6,20 @@ import logging
 import time
 from typing import NamedTuple
 
-import numpy as np
-
 from inferpool.errors import ApiError
 from inferpool_worker import metrics
-from inferpool_worker.arrays import Floats, Tokens, as_tokens
+from inferpool_worker.arrays import Tokens, as_tokens
 from inferpool_worker.engine.beams import BeamSearch
 from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.engine.choice import Choice
 from inferpool_worker.engine.drafts import FinishedTexts
+from inferpool_worker.engine.fairness import UNCONTESTED, Rank, crowded_out, ranked
 from inferpool_worker.engine.job import Job, Mail
 from inferpool_worker.engine.kv_cache import KvCache, Sequence, blocks_for
-from inferpool_worker.engine.runner import Row, Runner
+from inferpool_worker.engine.resumed_choice import ResumedChoice
+from inferpool_worker.engine.runner import Answers, Row, Runner, is_finite
 from inferpool_worker.engine.task import Task
+from inferpool_worker.sampling.summary import Step
 from inferpool_worker.text.vocabulary import Vocabulary
 
 log = logging.getLogger(__name__)
@@ -26,6 +27,13 @@ log = logging.getLogger(__name__)
 # While streams are running, prompt chunks are sized so that a step takes about this long.
 STEP_SECONDS = 0.12
 _SMALLEST_CHUNK = 8
+# Steps in a row that other tenants sit out, for the prompt of one that they have crowded out.
+_HURRIED_STEPS = 3
+# Its next request will wait for a step to end, so for a while steps are kept this short.
+_SHORT_STEP_SECONDS, _SHORT_STEPS_FOR_SECONDS = 0.02, 10
+
+# A sequence, and the number of its tokens that are still to be computed.
+_Behind = tuple[Task, Sequence, int]
 
 
 class _Share(NamedTuple):
@@ -54,9 +62,14 @@ class Scheduler:
     def __init__(self, runner: Runner, vocabulary: Vocabulary, shared_draft_bytes: int = 0) -> None:
         self._runner, self._vocabulary = runner, vocabulary
         self.cache = KvCache(runner)
+        self._summarised = isinstance(runner, Step)
+        self._spare_drafts = 0  # in this step
         self._finished_texts = FinishedTexts(shared_draft_bytes)
         self._arrivals = itertools.count()
-        self._ranks: dict[Task, tuple[float, int]] = {}  # both lists are in this order
+        self._ranks: dict[Task, Rank] = {}  # both lists are in this order
+        self._ranks_are_stale = False
+        self._hurried_steps = 0
+        self._short_steps_until = 0.0
         self._waiting: list[Task] = []
         self._running: list[Task] = []
         self._tasks: dict[Job, list[Task]] = {}
@@ -75,14 +88,16 @@ class Scheduler:
                     BeamSearch(job, generation, index, self._vocabulary, beams, self.cache)
                 )
             else:
+                kind = ResumedChoice if generation.replay else Choice
                 tasks += (
-                    Choice(job, generation, index + i, self._vocabulary, self._finished_texts)
+                    kind(job, generation, index + i, self._vocabulary, self._finished_texts)
                     for i in range(generation.choices)
                 )
             index += generation.choices
         for task in tasks:
-            self._ranks[task] = (-job.priority, next(self._arrivals))
-            bisect.insort(self._waiting, task, key=self._ranks.__getitem__)
+            self._ranks[task] = Rank(UNCONTESTED, (-job.priority, next(self._arrivals)))
+        self._waiting += tasks
+        self._ranks_are_stale = True
 
     def step(self) -> Mail:
         self._mail = []
@@ -110,6 +125,20 @@ class Scheduler:
                 self._remove(task)
 
     def _admit(self) -> None:
+        if self._ranks_are_stale:
+            self._ranks = ranked(self._running, self._waiting, self._ranks)
+            self._ranks_are_stale = False
+            for tasks in (self._running, self._waiting):
+                tasks.sort(key=self._ranks.__getitem__)
+        self._fill_slots()
+        if self._waiting and self._running:
+            first, last = self._waiting[0], self._running[-1]
+            is_owed = self._ranks[first].claim < self._ranks[last].claim
+            if is_owed and first.job.tenant is not last.job.tenant:
+                self._preempt(last)
+                self._fill_slots()
+
+    def _fill_slots(self) -> None:
         free_slots = self._runner.slots - sum(task.slots for task in self._running)
         for task in self._waiting[: 2 * free_slots]:
             if task.slots > free_slots:
@@ -142,19 +171,36 @@ class Scheduler:
 
     def _plan(self) -> list[_Share]:
         self._make_room()
+        self._spare_drafts = self._runner.max_step_tokens
         behind = [
             (task, sequence, len(sequence.tokens) - sequence.computed)
             for task in self._running
             for sequence in task.runnable()
         ]
+        behind = self._hurried(behind)
         shares = [self._share(*entry) for entry in behind if entry[2] == 1]
         prompts = [entry for entry in behind if entry[2] > 1]
         if not prompts:
             return shares
-        budget = self._chunk if shares else self._runner.max_step_tokens
+        paced = shares or self._wants_short_steps()
+        budget = self._chunk if paced else self._runner.max_step_tokens
         counts = divide(budget, [missing for _, _, missing in prompts])
         chunks = zip(prompts, counts, strict=True)
         return shares + [self._share(task, sequence, n) for (task, sequence, _), n in chunks if n]
+
+    def _hurried(self, behind: list[_Behind]) -> list[_Behind]:
+        """A tenant that is crowded out reads its prompt as fast as it would alone."""
+        unanswered = {task.job.tenant for task, _, _ in behind if not task.job.started}
+        tenants = unanswered and unanswered & crowded_out(self._running)
+        if not tenants or self._hurried_steps == _HURRIED_STEPS:
+            self._hurried_steps = 0
+            return behind
+        self._hurried_steps += 1
+        self._short_steps_until = time.monotonic() + _SHORT_STEPS_FOR_SECONDS
+        return [entry for entry in behind if entry[0].job.tenant in tenants]
+
+    def _wants_short_steps(self) -> bool:
+        return not self._hurried_steps and time.monotonic() < self._short_steps_until
 
     def _make_room(self) -> None:
         """Every running sequence gets blocks for its tokens. The last in line give theirs up."""
@@ -172,24 +218,24 @@ class Scheduler:
     def _share(self, task: Task, sequence: Sequence, count: int) -> _Share:
         length = len(sequence.tokens)
         draft = task.draft() if sequence.computed + count == length else as_tokens()
-        if draft and not self.cache.reserve(sequence, length + len(draft)):
-            draft = as_tokens()
+        if draft:
+            self._spare_drafts -= len(draft)
+            if self._spare_drafts < 0 or not self.cache.reserve(sequence, length + len(draft)):
+                draft = as_tokens()
         return _Share(task, sequence, count, draft)
 
     def _run(self, shares: list[_Share]) -> None:
-        rows = [_row(share) for share in shares]
+        rows = [_row(share, self._summarised) for share in shares]
         started = time.perf_counter()
         logits = self._runner.run(rows)
         self._pace(rows, time.perf_counter() - started)
-        # A sum is not finite when any of its terms is not.
-        finite = np.isfinite(logits.sum(axis=1)).tolist()
         end = 0
         for share, row in zip(shares, rows, strict=True):
             start, end = end, end + row.answers
             if share.task.job not in self._tasks:
                 continue
             try:
-                if not all(finite[start:end]):
+                if not all(map(is_finite, logits[start:end])):
                     message = "the model produced logits that are not finite; try another precision"
                     raise ApiError(500, message, code="non_finite_logits")
                 self._advance(share, logits[start:end])
@@ -202,18 +248,21 @@ class Scheduler:
         metrics.MODEL_SECONDS.inc(seconds)
         prompt_tokens = sum(len(row.tokens) - row.answers for row in rows)
         if prompt_tokens >= _SMALLEST_CHUNK:
-            fitting = int(prompt_tokens * STEP_SECONDS / seconds)
-            if seconds > STEP_SECONDS or fitting > self._chunk:
+            is_short = time.monotonic() < self._short_steps_until
+            wanted = _SHORT_STEP_SECONDS if is_short else STEP_SECONDS
+            fitting = int(prompt_tokens * wanted / seconds)
+            if seconds > wanted or fitting > self._chunk:
                 self._chunk = max(min(fitting, self._runner.max_step_tokens), 2 * _SMALLEST_CHUNK)
 
-    def _advance(self, share: _Share, logits: Floats) -> None:
+    def _advance(self, share: _Share, logits: Answers) -> None:
         task, sequence, new_tokens, draft = share
         sequence.computed += new_tokens
-        task.read_prompt(logits)
-        if sequence.computed == len(sequence.tokens):
-            for delta in task.advance(sequence, logits[-1 - len(draft) :], draft):
-                task.job.started = True
-                self._mail.append((task.job, delta))
+        deltas = task.read_given(logits)
+        if sequence.computed == len(sequence.tokens) and not task.done:
+            deltas += task.advance(sequence, logits[-1 - len(draft) :], draft)
+        for delta in deltas:
+            task.job.started = True
+            self._mail.append((task.job, delta))
         if task.done:
             self._remove(task)
         else:
@@ -226,6 +275,7 @@ class Scheduler:
     def _remove(self, task: Task) -> None:
         (self._running if task in self._running else self._waiting).remove(task)
         del self._ranks[task]
+        self._ranks_are_stale = True
         for sequence in task.sequences:
             self.cache.close(sequence)
         self._tasks[task.job].remove(task)
@@ -240,7 +290,7 @@ class Scheduler:
             self._remove(task)
 
 
-def _row(share: _Share) -> Row:
+def _row(share: _Share, summarised: bool) -> Row:
     task, sequence, new_tokens, draft = share
     start, generation = sequence.computed, task.generation
     tokens = sequence.tokens[start : start + new_tokens] + draft
@@ -250,7 +300,6 @@ def _row(share: _Share) -> Row:
         last = len(given) - 1
         places = range(start, start + len(tokens))
         positions = as_tokens(given[min(i, last)] + max(i - last, 0) for i in places)
-    slot, blocks = sequence.slot, sequence.block_ids
-    return Row(
-        slot, blocks, start, tokens, answers, generation.adapter, positions, generation.media
-    )
+    draws = task.draws(answers) if summarised else ()
+    slot, blocks, media = sequence.slot, sequence.block_ids, generation.media
+    return Row(slot, blocks, start, tokens, answers, generation.adapter, positions, media, draws)

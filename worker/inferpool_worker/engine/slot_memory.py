@@ -1,6 +1,6 @@
 """KV on the CPU: a row for each running sequence, and blocks that keep prefixes for later ones.
 
-Both are reserved address space. Memory is taken as tokens are written, and a row gives it back.
+Both are reserved address space. Memory is taken as tokens are written, and a row can give it back.
 """
 
 import math
@@ -10,7 +10,7 @@ import sys
 import numpy as np
 import onnxruntime as ort
 
-from inferpool_worker.arrays import Floats, Tokens
+from inferpool_worker.arrays import Floats
 from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.models.attention import MAX_ROW_TOKENS, DecoderShape, cache_names
 
@@ -47,10 +47,11 @@ class SlotMemory:
     def _span(self, slot: int, index: int) -> Floats:
         return self._rows[:, slot, :, index * BLOCK_TOKENS : (index + 1) * BLOCK_TOKENS]
 
-    def load(self, slot: int, blocks: Tokens) -> None:
-        for index, block in enumerate(blocks):
+    def load(self, slot: int, first: int, blocks: list[int]) -> None:
+        """Copy these blocks into a row, after its `first` ones."""
+        for index, block in enumerate(blocks, first):
             self._span(slot, index)[:] = self._blocks[block]
-        self.lengths[slot] = len(blocks) * BLOCK_TOKENS
+        self.lengths[slot] = (first + len(blocks)) * BLOCK_TOKENS
 
     def store(self, slot: int, index: int, block: int) -> None:
         self._blocks[block] = self._span(slot, index)
@@ -59,10 +60,11 @@ class SlotMemory:
         self._rows[:, target, :, start:end] = self._rows[:, source, :, start:end]
         self.lengths[target] = end
 
-    def clear(self, slot: int) -> None:
-        cache_bytes, row_bytes = self._rows.strides[:2]
-        for cache in range(len(self._names)):
-            self._space.madvise(
-                mmap.MADV_DONTNEED, cache * cache_bytes + slot * row_bytes, row_bytes
-            )
-        self.lengths[slot] = 0
+    def clear(self, slot: int, position: int) -> None:
+        """Give back the memory of a row from this position on."""
+        per_cache, per_slot, per_head, per_token = self._rows.strides[:4]
+        kept = -(-position * per_token // mmap.PAGESIZE) * mmap.PAGESIZE
+        for cache, head in np.ndindex(len(self._names), self._rows.shape[2]):
+            start = cache * per_cache + slot * per_slot + head * per_head
+            self._space.madvise(mmap.MADV_DONTNEED, start + kept, per_head - kept)
+        self.lengths[slot] = position

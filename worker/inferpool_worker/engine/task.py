@@ -5,6 +5,7 @@ from abc import ABC, abstractmethod
 from inferpool_worker.arrays import Floats, Tokens, as_tokens
 from inferpool_worker.engine.job import Job
 from inferpool_worker.engine.kv_cache import Sequence
+from inferpool_worker.engine.runner import Answers, whole
 from inferpool_worker.events import Delta
 from inferpool_worker.generation import Generation
 from inferpool_worker.sampling.logprobs import score
@@ -23,8 +24,9 @@ class Task(ABC):
         # What the prompt's pass found. It goes out with the first token.
         self.opening = Delta(index)
         # Positions before this need no logits, so they may come from the prefix cache.
-        reads_prompt = generation.score_prompt or generation.keep_prompt_logits
-        self._unread = 0 if reads_prompt else len(generation.prompt)
+        self.reads_prompt = generation.score_prompt or generation.keep_prompt_logits
+        self._unread = 0 if self.reads_prompt else len(generation.prompt)
+        self._given = len(generation.prompt)  # and with it, the tokens that are replayed
 
     def start(self) -> None:
         """Called when it first comes up for admission, so that a waiting task holds little."""
@@ -38,25 +40,32 @@ class Task(ABC):
     def reusable(self, sequence: Sequence) -> int:
         if self.generation.positions is not None:
             return 0
-        reading = self._unread < len(self.generation.prompt)
+        reading = self._unread < self._given
         return self._unread if reading else len(sequence.tokens) - 1
 
     def answers(self, sequence: Sequence, new_tokens: int) -> int:
         """For how many of its next tokens, drafts aside, a step must return logits."""
         end = sequence.computed + new_tokens
-        if self._unread < len(self.generation.prompt):
+        if self._unread < self._given:
             return max(end - self._unread, 0)
         return int(end == len(sequence.tokens))
 
-    def read_prompt(self, logits: Floats) -> None:
+    def read_given(self, logits: Answers) -> list[Delta]:
+        """Take in what a step has computed of the given tokens."""
+        if self._unread < self._given:
+            for row in map(whole, logits[: self._given - self._unread]):
+                self._unread += 1
+                self._read(row, self._unread)
+        return []
+
+    def _read(self, row: Floats, position: int) -> None:
+        """The logits for the token at this position."""
         generation = self.generation
-        for row in logits[: len(generation.prompt) - self._unread]:
-            self._unread += 1
-            if generation.keep_prompt_logits:
-                self.opening.prompt_logits.append(row.copy())
-            if generation.score_prompt and self._unread < len(generation.prompt):
-                following = generation.prompt[self._unread]
-                self.opening.prompt_scores.append(score(row, following, generation.logprobs or 0))
+        if generation.keep_prompt_logits and position <= len(generation.prompt):
+            self.opening.prompt_logits.append(row.copy())
+        if generation.score_prompt and position < len(generation.prompt):
+            following = generation.prompt[position]
+            self.opening.prompt_scores.append(score(row, following, generation.logprobs or 0))
 
     def runnable(self) -> list[Sequence]:
         return self.sequences
@@ -64,8 +73,12 @@ class Task(ABC):
     def draft(self) -> Tokens:
         return as_tokens()
 
+    def draws(self, count: int) -> list[tuple[float, float]]:
+        """What a device needs to choose the next tokens. Nothing, where it cannot."""
+        return []
+
     @abstractmethod
-    def advance(self, sequence: Sequence, logits: Floats, draft: Tokens) -> list[Delta]:
+    def advance(self, sequence: Sequence, logits: Answers, draft: Tokens) -> list[Delta]:
         """Go on from the logits of the sequence's last token, and of each token of the draft."""
 
     @abstractmethod

@@ -34,6 +34,10 @@ class KvPlan(NamedTuple):
     context: int
 
 
+def slot_count(settings: Settings) -> int:
+    return settings.max_concurrency or _SLOTS[settings.device]
+
+
 def plan_kv(settings: Settings, shape: DecoderShape, token_bytes: int, budget: int) -> KvPlan:
     """`budget` is in bytes, and applies unless the settings name one."""
     budget = settings.kv_cache_mib * MIB if settings.kv_cache_mib else budget
@@ -44,8 +48,7 @@ def plan_kv(settings: Settings, shape: DecoderShape, token_bytes: int, budget: i
     if fitting < (settings.max_context or min(context, _FEWEST_TOKENS)):
         message = f"the {max(budget, 0) // MIB} MiB left for the KV cache hold too short a context"
         raise StartupError(f"{message} ({max(fitting, 0)} tokens)", ExitCode.OUT_OF_MEMORY)
-    slots = settings.max_concurrency or _SLOTS[settings.device]
-    return KvPlan(slots, blocks, min(context, fitting))
+    return KvPlan(slot_count(settings), blocks, min(context, fitting))
 
 
 def plan_cpu_kv(settings: Settings, shape: DecoderShape) -> KvPlan:

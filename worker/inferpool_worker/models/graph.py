@@ -26,6 +26,11 @@ def onnx_type(dtype: DTypeLike) -> int:
     return int(helper.np_dtype_to_tensor_dtype(np.dtype(dtype)))
 
 
+def serialized(graph: onnx.GraphProto) -> bytes:
+    opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
+    return bytes(helper.make_model(graph, opset_imports=opsets, ir_version=10).SerializeToString())
+
+
 class Graph:
     """Tensors are known by their names. An operator is written `Op` or `domain:Op`."""
 
@@ -92,10 +97,8 @@ class Graph:
         return parts
 
     def save(self) -> None:
-        opsets = [helper.make_opsetid(*opset) for opset in _OPSETS.items()]
-        model = helper.make_model(self._proto, opset_imports=opsets, ir_version=10)
         with self._weights, (self._folder / GRAPH_FILE).open("wb") as graph_file:
-            graph_file.write(model.SerializeToString())
+            graph_file.write(serialized(self._proto))
             for file in (self._weights, graph_file):
                 file.flush()
                 os.fsync(file.fileno())

@@ -5,6 +5,7 @@ import numpy as np
 
 from inferpool_worker.arrays import Array
 from inferpool_worker.models.graph import Graph
+from inferpool_worker.models.quantize import IntegerProducts
 from inferpool_worker.settings import Precision
 
 ACTIVATION_TYPES: dict[Precision, np.dtype[np.generic]] = {
@@ -13,23 +14,6 @@ ACTIVATION_TYPES: dict[Precision, np.dtype[np.generic]] = {
     "fp16": np.dtype(np.float16),
     "bf16": np.dtype(ml_dtypes.bfloat16),
 }
-_BLOCK = 32  # weights that share a scale
-_ROWS_AT_ONCE = 4096  # bounds the memory that quantising takes
-
-
-def _quantize(weight: Array) -> tuple[Array, Array]:
-    """Bytes centred on 128, and a scale for each block, as MatMulNBits takes them."""
-    rows, width = weight.shape
-    blocks = -(-width // _BLOCK)
-    codes = np.empty((rows, blocks, _BLOCK), np.uint8)
-    scales = np.empty((rows, blocks), np.float32)
-    for start in range(0, rows, _ROWS_AT_ONCE):
-        part = slice(start, start + _ROWS_AT_ONCE)
-        values = np.pad(weight[part].astype(np.float32), ((0, 0), (0, -width % _BLOCK)))
-        values = values.reshape(-1, blocks, _BLOCK)
-        scales[part] = np.maximum(np.abs(values).max(axis=2) / 127, np.finfo(np.float32).tiny)
-        codes[part] = np.rint(values / scales[part, :, None]) + 128
-    return codes, scales
 
 
 class Layers:
@@ -37,6 +21,7 @@ class Layers:
         self.graph = graph
         self.precision = precision
         self.dtype = ACTIVATION_TYPES[precision]
+        self._integers = IntegerProducts(graph)
 
     def weight(self, values: Array) -> str:
         return self.graph.constant(values.astype(self.dtype, copy=False))
@@ -49,17 +34,7 @@ class Layers:
     def linear(self, value: str, weight: Array, bias: Array | None = None) -> str:
         """`weight` is [outputs, inputs], as checkpoints store it."""
         if self.precision == "int8":
-            outputs, inputs = weight.shape
-            result = self.graph.apply(
-                "com.microsoft:MatMulNBits",
-                value,
-                *map(self.graph.constant, _quantize(weight)),
-                K=inputs,
-                N=outputs,
-                bits=8,
-                block_size=_BLOCK,
-                accuracy_level=4,
-            )
+            result = self._integers.product(value, weight)
         else:
             result = self.graph.apply("MatMul", value, self.weight(weight.T))
         return result if bias is None else self.graph.apply("Add", result, self.weight(bias))

@@ -1,13 +1,17 @@
 """ONNX Runtime sessions on the device that was asked for, or not at all."""
 
+import functools
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+import onnx
 import onnxruntime as ort
 
 from inferpool.errors import ExitCode, StartupError
 from inferpool_worker import limits
 from inferpool_worker.models.files import unsupported
+from inferpool_worker.models.graph import serialized
 from inferpool_worker.settings import Settings
 
 _CUDA = "CUDAExecutionProvider"
@@ -18,7 +22,7 @@ def _no_cuda(reason: str) -> StartupError:
     return StartupError(f"cannot use CUDA: {reason}", ExitCode.CUDA_UNAVAILABLE)
 
 
-def _driver(function: str, *arguments: Any) -> Any:
+def cuda_driver(function: str, *arguments: Any) -> Any:
     from cuda.bindings import driver
 
     try:
@@ -34,7 +38,7 @@ def require_cuda() -> None:
     """Fail before any download if there is no GPU to run on."""
     if _CUDA not in ort.get_available_providers():
         raise _no_cuda("this is the CPU build of ONNX Runtime; install inferpool[gpu] instead")
-    _driver("cuInit", 0)
+    cuda_driver("cuInit", 0)
     ort.preload_dlls()
 
 
@@ -42,15 +46,25 @@ def cuda_has_bf16() -> bool:
     from cuda.bindings.driver import CUdevice_attribute
 
     major = CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
-    (generation,) = _driver("cuDeviceGetAttribute", major, 0)
+    (generation,) = cuda_driver("cuDeviceGetAttribute", major, 0)
     return bool(generation >= _FIRST_GENERATION_WITH_BF16)
 
 
-def free_cuda_memory() -> int:
-    (context,) = _driver("cuDevicePrimaryCtxRetain", 0)
-    _driver("cuCtxSetCurrent", context)
-    free, _total = _driver("cuMemGetInfo")
-    return int(free)
+@functools.cache
+def _integer_products_saturate() -> bool:
+    """On x86 without VNNI, the fastest kernel adds pairs of products in 16 bits."""
+    inputs, weights = np.full((4, 64), 255, np.uint8), np.full((64, 64), 127, np.int8)
+    graph = onnx.helper.make_graph(
+        [onnx.helper.make_node("MatMulInteger", ["a", "b"], ["c"])],
+        "probe",
+        [onnx.helper.make_tensor_value_info("a", onnx.TensorProto.UINT8, inputs.shape)],
+        [onnx.helper.make_tensor_value_info("c", onnx.TensorProto.INT32, None)],
+        [onnx.numpy_helper.from_array(weights, "b")],
+    )
+    options = ort.SessionOptions()
+    options.intra_op_num_threads = 1
+    probe = ort.InferenceSession(serialized(graph), options, ["CPUExecutionProvider"])
+    return bool(probe.run(None, {"a": inputs})[0][0, 0] != 255 * 127 * 64)
 
 
 def open_session(path: Path, settings: Settings, **cuda_options: str) -> ort.InferenceSession:
@@ -61,8 +75,8 @@ def open_session(path: Path, settings: Settings, **cuda_options: str) -> ort.Inf
     options.enable_mem_pattern = False
     # Threads spin between the nodes of a run, but leave the CPU to Python between runs.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # Without VNNI, products of 8-bit weights would otherwise saturate.
-    options.add_session_config_entry("session.x64quantprecision", "1")
+    if _integer_products_saturate():  # the exact kernel has half the speed of VNNI's
+        options.add_session_config_entry("session.x64quantprecision", "1")
     on_cuda = settings.device == "cuda"
     providers = [(_CUDA, cuda_options)] if on_cuda else ["CPUExecutionProvider"]
     try:

@@ -9,6 +9,7 @@ from inferpool_worker.arrays import Floats, Ids, Tokens
 from inferpool_worker.generation import Generation
 from inferpool_worker.sampling import penalties, repeats
 from inferpool_worker.sampling.draw import GREEDY_BELOW, draw, random_numbers
+from inferpool_worker.sampling.summary import Summary
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import Vocabulary
 
@@ -38,6 +39,7 @@ class Sampler:
             or self._bad_words
             or sampling.no_repeat_ngram_size
             or generation.bias is not None
+            or generation.rule
         )
 
     def adjusted(self, raw: Floats, tokens: Tokens, allowed: NDArray[np.bool_] | None) -> Floats:
@@ -48,6 +50,8 @@ class Sampler:
         if not (self._always_adjusts or too_short or allowed is not None):
             return raw[: self._size]
         logits, history = raw[: self._size].copy(), np.array(tokens)
+        if generation.rule:
+            generation.rule(logits, tokens[prompt_length:])
         for adjust in self._adjustments:
             adjust(logits, history, history[prompt_length:])
         if generation.bias is not None:
@@ -71,6 +75,24 @@ class Sampler:
             return int(logits.argmax())
         randoms = random_numbers(self._seed, self._choice, position)
         return draw(logits, self._sampling, self._top_p, randoms)
+
+    @property
+    def needs_logits(self) -> bool:
+        """Whether a summary of them is too little to choose from."""
+        return bool(self._always_adjusts or self._sampling.min_tokens or self._sampling.top_n_sigma)
+
+    def draw_at(self, position: int) -> tuple[float, float]:
+        """What a device draws with: 1 / temperature, and a random share."""
+        if self._sampling.temperature < GREEDY_BELOW:
+            return 1.0, 0.0
+        randoms = random_numbers(self._seed, self._choice, position)
+        return 1 / self._sampling.temperature, next(randoms)
+
+    def pick_from(self, summary: Summary, position: int) -> int:
+        randoms = random_numbers(self._seed, self._choice, position)
+        if (token := summary.pick(self._sampling, self._top_p, randoms)) is not None:
+            return token
+        return draw(summary.logits()[: self._size], self._sampling, self._top_p, randoms)
 
     def observe(self, token: int) -> None:
         sampling = self._sampling

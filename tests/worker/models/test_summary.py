@@ -1,0 +1,57 @@
+"""Choosing from the device's summary gives the distribution that the whole row gives."""
+
+from collections import Counter
+from types import SimpleNamespace
+
+import numpy as np
+import onnxruntime as ort
+import pytest
+
+from inferpool_worker.models.graph import GRAPH_FILE, Graph
+from inferpool_worker.models.summary import Figures, add_summary
+from inferpool_worker.sampling.draw import draw, random_numbers
+from inferpool_worker.sampling.fields import Sampling
+from inferpool_worker.sampling.summary import Summary
+
+WIDTH, TOKENS, DRAWS = 3000, 2990, 2000
+
+
+def exact(logits, sampling):
+    """The spec's steps with a full sort."""
+    order = np.argsort(-logits, kind="stable")[: sampling.top_k or None]
+    weights = np.exp((logits[order] - logits.max()).astype(float) / sampling.temperature)
+    weights = weights[weights >= sampling.min_p]
+    weights = weights[: np.searchsorted(weights.cumsum(), sampling.top_p * weights.sum()) + 1]
+    return dict(zip(order.tolist(), weights / weights.sum(), strict=False))
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [{}, {"top_p": 0.7}, {"min_p": 0.2}, {"top_k": 5, "top_p": 0.9}, {"top_k": 100}],
+    ids=str,
+)
+def test_the_distribution_is_exact(fields, tmp_path):
+    graph = Graph(tmp_path)
+    add_summary(graph, graph.input("logits", np.float32, ["answers", WIDTH]), TOKENS)
+    graph.save()
+    logits = np.random.default_rng(0).normal(0, 4, WIDTH).round().astype(np.float32)  # with ties
+    logits[TOKENS:] = 50
+    sampling = Sampling(temperature=0.8, **fields)
+    feeds = {
+        "logits": np.tile(logits, (DRAWS, 1)),
+        "inverse_temperature": np.full((DRAWS, 1), 1 / 0.8, np.float32),
+        "random_share": np.float32([[next(random_numbers(1, 0, i))] for i in range(DRAWS)]),
+    }
+    (summaries,) = ort.InferenceSession(tmp_path / GRAPH_FILE).run(None, feeds)
+    assert Figures(*summaries[0, :5]).likeliest == logits[:TOKENS].argmax()
+    counts = Counter()
+    for i, row in enumerate(summaries):
+        summary = Summary(Figures(*row[:5]), SimpleNamespace(summaries=summaries), i)
+        randoms = random_numbers(1, 0, i)
+        if (token := summary.pick(sampling, sampling.top_p, randoms)) is None:
+            token = draw(logits[:TOKENS], sampling, sampling.top_p, randoms)
+        counts[token] += 1
+    expected = exact(logits[:TOKENS], sampling)
+    assert counts.keys() <= expected.keys()
+    for token, share in expected.items():
+        assert abs(counts[token] - DRAWS * share) < 4 * (DRAWS * share) ** 0.5 + 2
