@@ -2,12 +2,13 @@
 
     python benchmarks/operator_wake.py ROUTER_URL NAMESPACE [--rounds 7]
 
-It needs KUBECONFIG, and the chart installed with a `modelCache`. The pool's first start, which is
-not timed, fills that cache.
+It needs KUBECONFIG, a key in OPENAI_API_KEY, and the chart installed with a `modelCache`. The
+pool's first start, which is not timed, fills that cache.
 """
 
 import argparse
 import asyncio
+import os
 import statistics
 import time
 from collections.abc import Callable
@@ -49,8 +50,9 @@ async def reached(api: Api, namespace: str, stage: str) -> float:
 
 
 async def first_token(url: str) -> float:
+    headers = {"x-api-key": os.environ.get("OPENAI_API_KEY", "")}
     async with (
-        aiohttp.ClientSession(raise_for_status=True) as session,
+        aiohttp.ClientSession(headers=headers, raise_for_status=True) as session,
         session.post(f"{url}/v1/chat/completions", json=BODY) as response,
     ):
         async for line in response.content:

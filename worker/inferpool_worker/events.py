@@ -70,6 +70,8 @@ class Delta:
     accepted_drafts: int = 0
     # A beam's state in mid-search. It stands alone, and is no part of the result.
     interim: bool = False
+    # The caller has had it already, from a worker that died.
+    replayed: bool = False
     finish: Finish | None = None
 
     def extend(self, later: "Delta") -> None:

@@ -1,6 +1,6 @@
 """The one request type that every protocol translates into."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 from inferpool_worker.arrays import Floats, Tokens, as_tokens
@@ -52,6 +52,10 @@ class Generation:
     speculate: bool = True
     first_draft: Tokens = field(default_factory=as_tokens)
     prediction: Tokens = field(default_factory=as_tokens)  # text that the answer may repeat
+
+    reply_id: str = ""  # when given, the ids of tool calls follow from it
+    # For each choice, the tokens of the deltas that another worker has sent.
+    replay: Sequence[list[list[int]]] = ()
 
     @property
     def input_tokens(self) -> int:

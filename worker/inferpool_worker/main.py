@@ -12,6 +12,7 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
+from inferpool import slow_callers
 from inferpool.serving import listen, stop_signal
 from inferpool_worker import loading
 from inferpool_worker.api.app import make_app
@@ -45,6 +46,10 @@ async def _serve(settings: Settings) -> None:
     )
     await runner.setup()
     await listen(runner, settings.host, settings.port)
+    # Slower than a router to drop a reader, since its reader is often a router with a slow one.
+    chores = [asyncio.create_task(slow_callers.drop_stalled(runner, 2 * slow_callers.READ_SECONDS))]
+    if state.gate:
+        chores.append(asyncio.create_task(state.gate.follow()))
     stopped, loaded = asyncio.ensure_future(stopping.wait()), _load_in_thread(settings)
     either: list[asyncio.Future[Any]] = [stopped, loaded]
     await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)

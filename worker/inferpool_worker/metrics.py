@@ -1,18 +1,31 @@
-"""What `/metrics` reports. No label comes from a request."""
+"""What `/metrics` reports. No label comes from a request; tenants come from the key file."""
 
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
+
+from inferpool_worker.tenancy import CALLER
 
 disable_created_metrics()  # type: ignore[no-untyped-call]
 
 _PREFIX = "inferpool_worker_"
 _SECONDS = (0.005, 0.01, 0.025, 0.05, 0.1, 0.25, 0.5, 1, 2.5, 5, 10, 30, 120)
 
+
+class TenantCounter:
+    """Adds to the series of the tenant whose request is being served."""
+
+    def __init__(self, name: str, text: str) -> None:
+        self._counter = Counter(_PREFIX + name, text, ["tenant"])
+
+    def inc(self, amount: int) -> None:
+        self._counter.labels(CALLER.get().name).inc(amount)
+
+
 REQUESTS = Counter(_PREFIX + "requests", "Requests answered.", ["route", "status"])
 RUNNING = Gauge(_PREFIX + "requests_running", "Requests within the concurrency.")
 QUEUED = Gauge(_PREFIX + "requests_queued", "Requests beyond the concurrency.")
-PROMPT_TOKENS = Counter(_PREFIX + "prompt_tokens", "Tokens of input.")
-CACHED_TOKENS = Counter(_PREFIX + "cached_tokens", "Tokens of input found in the prefix cache.")
-GENERATED_TOKENS = Counter(_PREFIX + "generated_tokens", "Tokens of output.")
+PROMPT_TOKENS = TenantCounter("prompt_tokens", "Tokens of input.")
+CACHED_TOKENS = TenantCounter("cached_tokens", "Tokens of input found in the prefix cache.")
+GENERATED_TOKENS = TenantCounter("generated_tokens", "Tokens of output.")
 ACCEPTED_DRAFTS = Counter(_PREFIX + "accepted_draft_tokens", "Tokens of output that were guessed.")
 FIRST_TOKEN_SECONDS = Histogram(
     _PREFIX + "first_token_seconds",

@@ -1,6 +1,6 @@
 """The worker's flags, checked and typed. `inferpool worker --help` explains each."""
 
-from pathlib import PurePath
+from pathlib import Path, PurePath
 from typing import Any, Literal
 
 from pydantic import BaseModel, ValidationError, field_validator
@@ -17,6 +17,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     name: list[str] = []
     host: str
     port: int
+    keys: Path | None = None
     revision: str | None = None
     device: Device
     precision: Precision | Literal["auto"]

@@ -18,15 +18,19 @@ def up(
     ] = None,
     host: options.Host = options.LOOPBACK,
     port: options.Port = ROUTER_PORT,
+    keys: options.Keys = None,
     log_level: options.Level = logs.LogLevel.INFO,
 ) -> None:
     """Serve the pools in the files on this machine, with no cluster."""
     import uvloop
 
+    from inferpool.keys.gate import Gate
     from inferpool.local.pool_files import read_pools
     from inferpool.local.supervisor import Supervisor
 
     pools = read_pools(files or [Path("pools.yaml")])
     require_model_libraries()
+    if keys:
+        Gate(keys)  # a bad file is reported once, and not by every child
     logging_flags = [f"--log-level={log_level}", "--log-format=text"]
-    uvloop.run(Supervisor(pools, host, port, logging_flags).run())
+    uvloop.run(Supervisor(pools, host, port, logging_flags, keys).run())

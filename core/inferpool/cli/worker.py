@@ -28,6 +28,7 @@ def worker(
     ] = None,
     host: options.Host = options.LOOPBACK,
     port: options.Port = WORKER_PORT,
+    keys: options.Keys = None,
     revision: Annotated[
         str | None, _option("REVISION", "A commit that overrides the source's revision.")
     ] = None,

@@ -38,8 +38,12 @@ def _free_ports(count: int) -> list[int]:
 
 
 class Supervisor:
-    def __init__(self, pools: list[LocalPool], host: str, port: int, shared: list[str]) -> None:
+    def __init__(
+        self, pools: list[LocalPool], host: str, port: int, shared: list[str], keys: Path | None
+    ) -> None:
         """`shared` are flags for every child."""
+        self._needs_key = keys is not None
+        shared = [*shared, f"--keys={keys}"] if keys else shared
         self._router_flags = [f"--host={host}", f"--port={port}", *shared]
         shown = {"0.0.0.0": _LOOPBACK, "::": "::1"}.get(host, host)
         self._address = f"http://[{shown}]:{port}" if ":" in shown else f"http://{shown}:{port}"
@@ -95,7 +99,7 @@ class Supervisor:
             self._check_names(offers)
             await _wait_for(http, f"{self._address}/ready")
         started.set()
-        print(banner(self._address, list(offers.values())), flush=True)
+        print(banner(self._address, list(offers.values()), self._needs_key), flush=True)
 
     def _check_names(self, offers: dict[str, Offer]) -> None:
         claims = []

@@ -125,7 +125,7 @@ class Queue:
 
     def _refuse_if_hopeless(self, ticket: Ticket) -> None:
         """A 429 now is better than a 503 once the hold time has passed."""
-        served, plan = self._served.get(ticket.lane, ()), self._picker.plan(ticket.needs)
+        served, plan = self._served.get(ticket.lane, deque()), self._picker.plan(ticket.needs)
         if len(served) < _PACE_SAMPLE or not plan.has_ready_worker:
             return
         # The faster half of the sample, so that one pause does not count.

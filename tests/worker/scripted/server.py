@@ -111,7 +111,7 @@ class ScriptedWorker(Client):
         return b"".join(map(self.vocabulary.spelling, self.prompt_tokens)).decode()
 
 
-def _settings(folder, flags):
+def worker_settings(folder, flags):
     command = typer.main.get_command(command_line).commands["worker"]
     arguments = ["--model", str(folder), "--name", "chat", "--port", free_port(), *flags]
     given = command.make_context("worker", list(map(str, arguments))).params
@@ -120,7 +120,7 @@ def _settings(folder, flags):
 
 @contextmanager
 def scripted_worker(family, folder, flags=()):
-    width, settings = write_family(family, folder) + PADDING, _settings(folder, flags)
+    width, settings = write_family(family, folder) + PADDING, worker_settings(folder, flags)
     markup = load_markup(ModelFiles(family, folder), settings, width)
     runner = ScriptedRunner(width, min(markup.vocabulary.eos), settings.max_concurrency or 8)
     loop, state = asyncio.new_event_loop(), State(settings)

@@ -112,5 +112,5 @@ async def answer(
                 session.messages = messages + plain_messages([said])
                 session.sights = media.sights
 
-            reply.on_finish = keep_turn
+            reply.on_finish, reply.resumable = keep_turn, False
         return await respond(request, reply, stream=body.stream, timeout=body.timeout)

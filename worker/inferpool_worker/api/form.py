@@ -1,32 +1,23 @@
 """Reads a multipart form from a body that is already in memory."""
 
-import email.message
-import email.parser
-
 from aiohttp import web
 
+from inferpool.forms import malformed, parts_of
 from inferpool_worker.api.state import BODY
 from inferpool_worker.schema import invalid
 
 _MOST_PARTS = 64
-_LONGEST_HEADERS = 8192
 
 
 def read_form(request: web.Request) -> dict[str, list[bytes]]:
     """The values under each name, in order."""
-    kind = email.message.Message()
-    kind["Content-Type"] = request.headers.get("Content-Type", "")
-    if kind.get_content_type() != "multipart/form-data" or not (boundary := kind.get_boundary()):
+    kind = request.headers.get("Content-Type", "").encode(errors="replace")
+    if not kind.lower().startswith(b"multipart/form-data"):
         raise invalid(None, "the body must be multipart/form-data, as curl -F sends it")
-    delimiter = b"\r\n--" + boundary.encode(errors="replace")
-    _, *parts = (b"\r\n" + request[BODY]).split(delimiter, _MOST_PARTS + 1)
-    if not parts or not parts.pop().startswith(b"--"):
-        raise invalid(None, f"the form is cut short, or has more than {_MOST_PARTS} parts")
     fields: dict[str, list[bytes]] = {}
-    for part in parts:
-        end = part.find(b"\r\n\r\n", 0, _LONGEST_HEADERS)
-        headers = email.parser.BytesHeaderParser().parsebytes(part[: max(end, 0)].lstrip())
-        if not isinstance(name := headers.get_param("name", header="content-disposition"), str):
-            raise invalid(None, "a part of the form has no name")
-        fields.setdefault(name, []).append(part[end + 4 :])
+    for name, _, start, end in parts_of(request[BODY], kind, _MOST_PARTS):
+        if name is None:
+            raise malformed("a part has no name")
+        value = bytes(memoryview(request[BODY])[start:end])
+        fields.setdefault(name.decode(errors="replace"), []).append(value)
     return fields

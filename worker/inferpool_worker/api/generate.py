@@ -1,6 +1,6 @@
 """`POST /v1/generate`."""
 
-import secrets
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -31,10 +31,12 @@ class GenerateReply(Reply):
     def __init__(self, model: TextModel, body: GenerateRequest, state: State) -> None:
         super().__init__(model, [token_generation(model, body)])
         self._body, self._state = body, state
-        self._head = {"request_id": secrets.randbits(53)}
-        if body.client_id is not None:
-            self._head["client_id"] = body.client_id
         self._sums = [0.0] * len(self.results)  # of each sequence's logprobs
+
+    @cached_property
+    def _head(self) -> dict[str, int]:
+        head, client_id = {"request_id": int(self.id, 16) % 2**53}, self._body.client_id
+        return head if client_id is None else head | {"client_id": client_id}
 
     def _envelope(self, responses: list[dict[str, Any]]) -> object:
         listed = [self._head | response for response in responses]

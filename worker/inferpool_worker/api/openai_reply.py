@@ -1,6 +1,7 @@
 """The envelope that chat and legacy completions share."""
 
 from abc import abstractmethod
+from functools import cached_property
 from typing import Any, ClassVar
 
 from inferpool.errors import ApiError
@@ -56,9 +57,15 @@ class OpenAiReply(Reply):
 
     def __init__(self, model: TextModel, generations: list[Generation], body: OpenAiFields) -> None:
         super().__init__(model, generations)
-        self._options = body.stream_options
-        self._head = {"id": self.id_prefix + self.id, "created": self.created, "model": body.model}
-        self._chunk_head = self._head | {"object": self.chunk_object}
+        self._options, self._name = body.stream_options, body.model
+
+    @cached_property
+    def _head(self) -> dict[str, object]:
+        return {"id": self.id_prefix + self.id, "created": self.created, "model": self._name}
+
+    @cached_property
+    def _chunk_head(self) -> dict[str, object]:
+        return self._head | {"object": self.chunk_object}
 
     @abstractmethod
     def choice(self, delta: Delta, *, streamed: bool) -> dict[str, Any] | None:

@@ -14,6 +14,7 @@ from inferpool_worker.parsing.ending import Ending, LoopDetection
 from inferpool_worker.sampling.fields import Sampling
 from inferpool_worker.schema import invalid
 from inferpool_worker.served import TextModel
+from inferpool_worker.tenancy import CALLER
 
 TOO_LONG = "context_length_exceeded"
 _FILTERS = ("top_n_sigma", "top_k", "min_p", "top_p", "top_p_decay")
@@ -54,8 +55,11 @@ def encoded(model: TextModel, text: str, param: str, *, add_special_tokens: bool
 
 
 def chosen_adapter(model: TextModel, name: str | None, adapter: str | None) -> Adapter | None:
-    if adapter is not None and adapter not in model.adapters:
-        raise invalid("adapter", f"is not one of the model's adapters: {list(model.adapters)}")
+    if adapter is not None:
+        CALLER.get().require(adapter)
+        if adapter not in model.adapters:
+            known = list(filter(CALLER.get().may_use, model.adapters))
+            raise invalid("adapter", f"is not one of the model's adapters: {known}")
     named = (adapter, name, model.settings.defaults.adapter)
     return next((model.adapters[n] for n in named if n in model.adapters), None)
 

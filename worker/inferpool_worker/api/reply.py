@@ -13,11 +13,13 @@ from typing import NamedTuple
 from aiohttp import web
 
 from inferpool.errors import ApiError
+from inferpool.resumption import HEADER as RESUME_HEADER
 from inferpool_worker import metrics
-from inferpool_worker.api.state import ARRIVAL, STATE, TENANT
-from inferpool_worker.api.wire import json_response
+from inferpool_worker.api.resumption import Identity, Notes, asked, refusal
+from inferpool_worker.api.state import ARRIVAL, BODY, STATE, TENANT
+from inferpool_worker.api.wire import json_response, off_loop
 from inferpool_worker.engine.job import Job
-from inferpool_worker.events import Block, Delta, Part
+from inferpool_worker.events import Block, Cause, Delta, Part
 from inferpool_worker.generation import Generation
 from inferpool_worker.served import TextModel
 
@@ -40,9 +42,13 @@ class Usage(NamedTuple):
 class Reply(ABC):
     """A protocol's view of one request's answer. `results` holds all that has arrived so far."""
 
+    # Whether its events follow from its deltas, `id` and `created` alone.
+    resumable = True
+
     def __init__(self, model: TextModel, generations: list[Generation]) -> None:
         self.model, self.generations = model, generations
         self.vocabulary = model.markup.vocabulary
+        # A resumed reply gets those of the one that it continues, before anything is rendered.
         self.id, self.created = secrets.token_hex(12), int(time.time())
         self.results = [Delta(i) for i in range(sum(g.choices for g in generations))]
         self.unfinished = len(self.results)
@@ -133,7 +139,8 @@ class BlockReply(Reply):
 
 def _deadline(request: web.Request, timeout: float | None) -> float:
     longest = request.app[STATE].settings.request_timeout
-    return request[ARRIVAL] + min(timeout or math.inf, longest or math.inf)
+    arrival = request[ARRIVAL] - asked(request).seconds_spent
+    return arrival + min(timeout or math.inf, longest or math.inf)
 
 
 @asynccontextmanager
@@ -155,11 +162,16 @@ async def respond(
     timeout: float | None,
     priority: float = 0.5,
 ) -> web.StreamResponse:
-    generations = [dataclasses.replace(g, tenant=request[TENANT]) for g in reply.generations]
+    notes = await _notes(request, reply, stream)
+    generations = notes.generations() if notes else reply.generations
+    generations = [dataclasses.replace(g, tenant=request[TENANT]) for g in generations]
     job = Job(generations, _deadline(request, timeout), priority)
     with reply.model.engine.running(job):
         try:
-            return await send(request, reply, job, stream)
+            if notes and notes.replayed_deltas:
+                deltas = await _catch_up(reply, job, notes.replayed_deltas)
+                return await _stream(request, reply, job, b"", deltas, notes)
+            return await send(request, reply, job, stream, notes)
         finally:
             usage = reply.usage
             metrics.PROMPT_TOKENS.inc(usage.prompt if job.started else 0)
@@ -168,11 +180,47 @@ async def respond(
             metrics.ACCEPTED_DRAFTS.inc(usage.accepted_drafts)
 
 
-async def send(request: web.Request, reply: Reply, job: Job, stream: bool) -> web.StreamResponse:
+async def _notes(request: web.Request, reply: Reply, stream: bool) -> Notes | None:
+    """For a stream that is to be resumable."""
+    size = asked(request).notes_bytes
+    able = stream and reply.resumable and not reply.generations[0].beams
+    if size and not able:
+        raise refusal("this kind of request cannot be resumed")
+    if not (able and RESUME_HEADER in request.headers):
+        return None
+    notes = Notes(Identity(reply.id, reply.created), reply.generations)
+    if size:
+        await off_loop(request, lambda: notes.read(request[BODY][-size:], reply.vocabulary.size))
+        reply.id, reply.created = notes.identity.id, notes.identity.created
+    return notes
+
+
+async def _catch_up(reply: Reply, job: Job, count: int) -> list[Delta]:
+    """Renders again, and drops, what the caller has had. Returns new deltas that came meanwhile."""
+    reply.opening()
+    new = []
+    while count:
+        for delta in await reply.next_deltas(job):
+            if delta.replayed:
+                reply.record(delta)
+                reply.events(delta)
+                count -= 1
+            elif count and delta.finish and delta.finish.cause is Cause.DEADLINE:
+                raise ApiError(504, "the timeout passed before any new token", code="timeout")
+            else:
+                new.append(delta)
+    return new
+
+
+async def send(
+    request: web.Request, reply: Reply, job: Job, stream: bool, notes: Notes | None = None
+) -> web.StreamResponse:
     # Nothing is sent before the first token, so that an early failure has its own status.
     deltas = await reply.next_deltas(job)
     metrics.FIRST_TOKEN_SECONDS.observe(time.monotonic() - request[ARRIVAL])
-    return await (_stream(request, reply, job, deltas) if stream else _collect(reply, job, deltas))
+    if stream:
+        return await _stream(request, reply, job, reply.opening(), deltas, notes)
+    return await _collect(reply, job, deltas)
 
 
 async def _collect(reply: Reply, job: Job, deltas: list[Delta]) -> web.Response:
@@ -188,9 +236,16 @@ async def _collect(reply: Reply, job: Job, deltas: list[Delta]) -> web.Response:
 
 
 async def _stream(
-    request: web.Request, reply: Reply, job: Job, deltas: list[Delta]
+    request: web.Request,
+    reply: Reply,
+    job: Job,
+    opening: bytes,
+    deltas: list[Delta],
+    notes: Notes | None,
 ) -> web.StreamResponse:
-    response, events = web.StreamResponse(headers=_STREAM_HEADERS), [reply.opening()]
+    response, events = web.StreamResponse(headers=_STREAM_HEADERS), [opening]
+    if notes:
+        response.headers[RESUME_HEADER] = "1"
     with suppress(ConnectionError):
         await response.prepare(request)
         try:
@@ -198,10 +253,12 @@ async def _stream(
                 for delta in deltas:
                     reply.record(delta)
                     events.append(reply.events(delta))
+                    if notes:
+                        notes.add(delta)
                 if not reply.unfinished:
                     break
                 if data := b"".join(events):
-                    await response.write(data)
+                    await response.write(data + notes.take() if notes else data)
                 events = []
                 deltas = await reply.next_deltas(job)
             events.append(reply.closing())

@@ -21,6 +21,8 @@ _ID_SECONDS = 10 * 365 * 86_400  # an id holds its transcript, so it never reall
 
 
 class SpokenReply(ChatReply):
+    resumable = False  # its sound is not the same twice
+
     def __init__(
         self,
         model: TextModel,

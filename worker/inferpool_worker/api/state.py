@@ -2,33 +2,43 @@
 
 import secrets
 import time
+from collections import Counter
 
 from aiohttp import web
 
 from inferpool.capabilities import CHAT, Load
 from inferpool.errors import ApiError
+from inferpool.keys.gate import Gate
+from inferpool.keys.tenant import Tenant
 from inferpool_worker.api.session_store import SessionStore
 from inferpool_worker.encoders.text_encoder import TextEncoder
 from inferpool_worker.schema import invalid
 from inferpool_worker.served import Served, TextModel
 from inferpool_worker.settings import Settings
+from inferpool_worker.tenancy import CALLER
 
 
 class State:
     def __init__(self, settings: Settings) -> None:
         self.settings = settings
+        self.gate = Gate(settings.keys) if settings.keys else None
         self.names = [*settings.names, *settings.adapter]
         self.worker_id = secrets.token_hex(6)
         self.sessions = SessionStore(self.worker_id, settings.max_sessions)
         self.revision: str | None = None
         self.draining = False
         self.in_flight = 0
-        self.body_bytes = 0  # of the requests in flight
+        # Of each tenant that has requests in flight.
+        self.body_bytes: Counter[Tenant] = Counter()
         self.last_busy = time.monotonic()
         self._served: Served | None = None
 
     def become_ready(self, served: Served, revision: str | None) -> None:
         self._served, self.revision, self.last_busy = served, revision, time.monotonic()
+
+    @property
+    def loaded(self) -> bool:
+        return self._served is not None
 
     @property
     def served(self) -> Served:
@@ -43,8 +53,11 @@ class State:
 
     def require(self, name: str | None, capability: str | None = None) -> Served:
         """The model that a request names. With only one loaded, None stands for it."""
+        tenant, own = CALLER.get(), self.settings.names
+        tenant.require(next(filter(tenant.may_use, own), own[0]) if name is None else name)
         if name is not None and name not in self.names:
-            message = f"the model {name[:256]!r} is not served here; try {', '.join(self.names)}"
+            known = ", ".join(filter(tenant.may_use, self.names))
+            message = f"the model {name[:256]!r} is not served here; try {known}"
             raise ApiError(404, message, param="model", code="model_not_found")
         if capability and capability not in self.served.capabilities:
             raise invalid("model", f"lacks the capability {capability}", "unsupported_capability")

@@ -7,16 +7,25 @@ from aiohttp import web
 
 from inferpool.capabilities import Offer, OfferedModel
 from inferpool.errors import ApiError
-from inferpool_worker.api.state import STATE
+from inferpool_worker.api.state import STATE, State
 from inferpool_worker.api.wire import json_response
+from inferpool_worker.tenancy import CALLER
 
 _STARTED = int(time.time())
 
 routes = web.RouteTableDef()
 
 
+def _require_progress(state: State) -> None:
+    """Routers then take the worker's requests elsewhere, and Kubernetes restarts it."""
+    text = state.served.text if state.loaded else None
+    if text and text.engine.is_stuck:
+        raise ApiError(503, "a step of the model does not end", code="engine_stuck")
+
+
 @routes.get("/live")
 async def live(request: web.Request) -> web.Response:
+    _require_progress(request.app[STATE])
     return json_response({"status": "live"})
 
 
@@ -33,10 +42,12 @@ async def ready(request: web.Request) -> web.Response:
 @routes.get("/v1/capabilities")
 async def capabilities(request: web.Request) -> web.Response:
     state = request.app[STATE]
+    _require_progress(state)
     offered = tuple(sorted(state.served.capabilities))
     offer = Offer(
         models=tuple(OfferedModel(name, offered) for name in state.names),
         max_concurrency=state.served.concurrency,
+        resumable=state.served.text is not None,
         worker_id=state.worker_id,
         source=state.settings.model,
         revision=state.revision,
@@ -51,7 +62,7 @@ def _described(name: str) -> dict[str, object]:
 
 @routes.get("/v1/models")
 async def models(request: web.Request) -> web.Response:
-    listed = list(map(_described, request.app[STATE].names))
+    listed = list(map(_described, filter(CALLER.get().may_use, request.app[STATE].names)))
     return json_response({"object": "list", "data": listed})
 
 

@@ -14,6 +14,7 @@ from inferpool_worker.parsing.turn_grammar import harmony_grammar, text_grammar
 from inferpool_worker.sampling.grammar import Grammar
 from inferpool_worker.schema import Body, invalid
 from inferpool_worker.served import TextModel
+from inferpool_worker.tenancy import CALLER
 from inferpool_worker.text.vocabulary import Vocabulary
 
 _LONGEST_GRAMMAR = 2**20  # characters
@@ -85,7 +86,10 @@ def _grammar(
         lark = text_grammar(plan, may_think=may_think)
     if len(lark) > _LONGEST_GRAMMAR:
         raise invalid(param, "the schemas are above the limit of 1 MiB")
-    return _compiled(lark, vocabulary, param)
+    return _compiled(lark, vocabulary, param, CALLER.get().name)
 
 
-_compiled = lru_cache(maxsize=16)(Grammar)
+@lru_cache(maxsize=16)
+def _compiled(lark: str, vocabulary: Vocabulary, param: str, tenant: str) -> Grammar:
+    """Apart for each tenant, since a quick answer would show that another had used the schema."""
+    return Grammar(lark, vocabulary, param)

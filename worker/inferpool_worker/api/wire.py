@@ -13,6 +13,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from inferpool.errors import ApiError
+from inferpool_worker.api.resumption import asked
 from inferpool_worker.api.state import BODY
 from inferpool_worker.schema import invalid, validate
 
@@ -35,8 +36,10 @@ async def read(request: web.Request, model: type[B]) -> B:
     """The body is JSON whatever its content type says, so that `curl -d` works."""
 
     def parse() -> B:
+        notes_bytes = asked(request).notes_bytes
+        text = request[BODY][:-notes_bytes] if notes_bytes else request[BODY]
         try:
-            data = pydantic_core.from_json(request[BODY].removeprefix(codecs.BOM_UTF8))
+            data = pydantic_core.from_json(text.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:
             problem = f"the body is not valid JSON in UTF-8: {error}"
             raise invalid(None, problem, "invalid_json") from None

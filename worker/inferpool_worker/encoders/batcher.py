@@ -10,7 +10,9 @@ from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
 from inferpool.errors import ApiError
+from inferpool.keys.tenant import Tenant
 from inferpool_worker.encoders.padding import BATCH_TOKENS
+from inferpool_worker.tenancy import CALLER
 
 log = logging.getLogger(__name__)
 
@@ -24,6 +26,7 @@ class _Request(Generic[Input, Result]):
     future: "asyncio.Future[list[Result]]"
     left: dict[int, list[int]]  # the indices of the inputs still to run, by their length
     results: dict[int, Result] = field(default_factory=dict)
+    tenant: Tenant = field(default_factory=CALLER.get)
 
 
 class Batcher(Generic[Input, Result]):
@@ -48,9 +51,15 @@ class Batcher(Generic[Input, Result]):
         return await request.future
 
     def _work(self) -> None:
+        leader = None
         while True:
             while not (self._turns and self._inbox.empty()):
                 self._turns.append(self._inbox.get())
+            # Tenants take turns too, within a priority.
+            self._turns = deque(
+                sorted(self._turns, key=lambda r: (-r.tenant.limits.priority, r.tenant is leader))
+            )
+            leader = self._turns[0].tenant
             self._run_batch(self._next_batch())
             # Requests take turns to lead a batch, so a large one holds up no other.
             self._turns.rotate(-1)

@@ -1,7 +1,7 @@
 """How each model family writes a tool call."""
 
+import random
 import re
-import secrets
 import string
 from dataclasses import dataclass
 
@@ -24,9 +24,10 @@ class CallFormat:
     id_prefix: str = "call_"
     id_length: int = 24
 
-    def new_id(self) -> str:
+    def new_id(self, key: str) -> str:
+        """The same for the same key."""
         letters = string.ascii_letters + string.digits
-        return self.id_prefix + "".join(secrets.choice(letters) for _ in range(self.id_length))
+        return self.id_prefix + "".join(random.Random(key).choices(letters, k=self.id_length))
 
 
 def pattern(template: str, name: str = "") -> str:

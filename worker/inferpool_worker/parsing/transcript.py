@@ -1,6 +1,7 @@
 """One choice's tokens on their way to pieces: decoding, the parser, then stop strings."""
 
 import codecs
+import secrets
 from collections import deque
 
 from inferpool_worker.arrays import Tokens, as_tokens
@@ -16,7 +17,11 @@ Utf8Decoder = codecs.getincrementaldecoder("utf-8")
 class Transcript:
     """Adds to the delta that it is handed whatever each token lets out."""
 
-    def __init__(self, plan: OutputPlan, stops: tuple[str, ...], vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, plan: OutputPlan, stops: tuple[str, ...], vocabulary: Vocabulary, key: str = ""
+    ) -> None:
+        """The ids of calls follow from `key`. Without one they are random."""
+        self._key = key
         self._plan, self._vocabulary = plan, vocabulary
         self._decoder = Utf8Decoder("replace")
         self._stops = StopFilter(stops)
@@ -25,7 +30,7 @@ class Transcript:
         if plan.reasoning == "harmony":
             self._markers = markers = harmony.find_markers(vocabulary)
             self.parser = harmony.HarmonyParser(markers, tools_active=plan.tools is not None)
-        self._made_calls, self._strips_space = False, plan.strip_leading_space
+        self._made_calls, self._strips_space = 0, plan.strip_leading_space
         # Positions in characters: of all text, decoded and parsed; of content, found and let out.
         self._decoded = self._parsed = self._content_found = self._content_out = 0
         # Tokens whose text is not yet known to be content or reasoning: (start, end, score).
@@ -86,8 +91,9 @@ class Transcript:
                     return Finish(Cause.STOP_STRING, self._stops.matched)
             elif part is Part.CALL and self._plan.tools:
                 self._let_out(self._stops.flush(), delta)
-                self._made_calls = True
-                delta.pieces.append(Piece(part, text, self._plan.tools.format.new_id()))
+                self._made_calls += 1
+                key = f"{self._key or secrets.token_hex(16)} {self._made_calls}"
+                delta.pieces.append(Piece(part, text, self._plan.tools.format.new_id(key)))
             elif part is Part.ARGUMENTS or self._plan.shows_reasoning:
                 delta.pieces.append(Piece(part, text))
         return None
