@@ -12,6 +12,13 @@ imagePullSecrets: []
 namespaces: []
 allNamespaces: false
 
+# API keys, which the shared router and every worker check. `inferpool keys` manages them.
+auth:
+  enabled: true
+  # A Secret of your own with the entry keys.json, in the release's namespace.
+  # Default: <release>-keys, which is made with a first key and outlasts the release.
+  existingSecret: ""
+
 crd:
   # Turn this off for a second release in the same cluster.
   install: true

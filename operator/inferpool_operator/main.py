@@ -18,6 +18,7 @@ from inferpool.errors import StartupError
 from inferpool.logs import fields
 from inferpool.serving import listen
 from inferpool_operator.controller import Controller
+from inferpool_operator.key_sync import KeySync
 from inferpool_operator.kube import watches
 from inferpool_operator.kube.api import Api
 from inferpool_operator.kube.cache import Cache
@@ -105,6 +106,8 @@ async def run(options: Options, settings: Settings) -> None:
         log.info("watching pools", extra=fields(namespaces=[name or "*" for name in namespaces]))
 
         jobs = [resync.run()]
+        if settings.auth:
+            jobs.append(KeySync(api, cache, settings.auth, login.namespace).run())
         if settings.sidecar:
             jobs.append(SidecarAccess(api, settings.sidecar, namespaces).run())
         watching = await watches.start(login, namespaces, cache, resync)

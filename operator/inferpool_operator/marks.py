@@ -15,6 +15,9 @@ RESTARTED_AT = "kubectl.kubernetes.io/restartedAt"
 UPGRADING = f"{GROUP}/upgrading"
 ROUTER_IMAGE = f"{GROUP}/router-image"
 
+# Annotation on a pod: a fingerprint of the API keys when it was last told to fetch them.
+KEYS_DIGEST = f"{GROUP}/keys-digest"
+
 # The label and annotations with which an application asks for a sidecar.
 SIDECAR = f"{GROUP}/sidecar"
 SIDECAR_PORT = f"{GROUP}/sidecar-port"

@@ -54,7 +54,17 @@ class Sidecar(Schema):
     args: list[str] = []
 
 
+class Auth(Schema):
+    # The Secret of key hashes, in the operator's namespace.
+    secret: str
+    # If `secret` is absent, it is made with one key, which is left in this Secret.
+    first_key_secret: str | None = None
+    # The label selector of the shared router's pods.
+    routers: str
+
+
 class Settings(Schema):
+    auth: Auth | None = None
     images: Images = Images()
     image_pull_secrets: list[Json] = []
     model_cache: ModelCache = ModelCache()

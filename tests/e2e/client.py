@@ -5,7 +5,7 @@ import subprocess
 from contextlib import contextmanager
 
 from tests.e2e.kube import APPS, run, until
-from tests.e2e.release import ROUTER_URL
+from tests.e2e.release import ROUTER_URL, first_key
 
 CHAT = "/v1/chat/completions"
 
@@ -17,14 +17,14 @@ def chat_body(model, prompt="Hello", **fields):
 
 class Client:
     def __init__(self, pod, url=ROUTER_URL):
-        self.url = url
+        self.url, self.key = url, first_key()
         self._script = ["kubectl", "exec", "-i", "-n", APPS, pod, "-c", "app", "--"]
         self._script += ["python", "/scripts/client.py"]
 
-    def call(self, path, body=None, bearer=""):
+    def call(self, path, body=None, bearer=None):
         """`path` may be a whole URL. Returns `status`, `worker`, and `json` or `text`."""
         url = self.url + path if path.startswith("/") else path
-        arguments = [url, json.dumps(body), bearer] if body else [url]
+        arguments = [url, json.dumps(body) if body else "", self.key if bearer is None else bearer]
         return json.loads(run(*self._script, "call", *arguments, stdin=""))
 
     def chat(self, model, prompt="Hello", **fields):
@@ -44,6 +44,7 @@ class Client:
         Yields a set that, afterwards, holds the workers that answered.
         """
         command = [*self._script, "load", self.url + CHAT, model, str(streams), str(words)]
+        command.append(self.key)
         workers = set()
         with subprocess.Popen(command, stdin=subprocess.PIPE, stdout=subprocess.PIPE) as process:
             assert process.stdout.readline() == b"started\n"

@@ -1,5 +1,6 @@
 """The chart, installed once for all the tests."""
 
+import base64
 import json
 from contextlib import contextmanager, suppress
 
@@ -11,12 +12,13 @@ from tests.e2e.kube import (
     PATIENCE_SECONDS,
     WORKER_IMAGE,
     Failed,
+    get,
     items,
     kubectl,
     run,
     until,
 )
-from tests.support import ROOT
+from tests.support import INFERPOOL, ROOT
 
 CHART = str(ROOT / "charts/inferpool")
 CRD = "inferencepools.inferpool.dev"
@@ -29,8 +31,22 @@ VALUES = {
 }
 
 
+def first_key():
+    """Empty where keys are off."""
+    secret = get("secret", "inferpool-first-key")
+    return base64.b64decode(secret["data"]["key"]).decode() if secret else ""
+
+
+def keys(*arguments, namespace=NAMESPACE):
+    return run(*INFERPOOL, "keys", *arguments, "--namespace", namespace).strip()
+
+
 class Release:
     name = "inferpool"
+
+    @property
+    def key(self):
+        return first_key()
 
     def install(self, values=None):
         """Installs or upgrades. Returns the chart's notes."""

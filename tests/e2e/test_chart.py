@@ -49,6 +49,21 @@ def test_pull_secrets_and_placement_reach_the_pods():
         assert pod == pod | placement | secrets
 
 
+@pytest.mark.parametrize(
+    ("auth", "secret"),
+    [({}, "inferpool-keys"), ({"existingSecret": "ours"}, "ours"), ({"enabled": False}, None)],
+)
+def test_the_router_and_the_operator_agree_on_the_keys(auth, secret):
+    objects = rendered({"auth": auth})
+    pod = objects["Deployment", "inferpool-router"]["spec"]["template"]["spec"]
+    mounted = [volume["secret"]["secretName"] for volume in pod["volumes"] if "secret" in volume]
+    assert mounted == ([secret] if secret else [])
+    assert any("--keys=" in flag for flag in pod["containers"][0]["args"]) == bool(secret)
+    settings = yaml.safe_load(objects["ConfigMap", "inferpool-operator"]["data"]["settings.yaml"])
+    assert settings.get("auth", {}).get("secret") == secret
+    assert ("firstKeySecret" in settings.get("auth", {})) == (not auth)
+
+
 def test_monitors_and_the_network_policy_select_what_runs(cluster):
     workers = until(Pool("watched").apply_stand_in().pods)
     parts = ("serviceMonitor", "podMonitor", "networkPolicy")

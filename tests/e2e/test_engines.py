@@ -30,6 +30,7 @@ def test_llama_cpp_serves_is_not_reachable_round_its_router_and_drains(cluster, 
 
     address = pod["status"]["podIP"]
     assert client.call(f"http://{address}:8000/slots")["status"] == 404
+    assert client.call(f"http://{address}:8000{CHAT}", chat_body("llama"), "")["status"] == 401
     with pytest.raises(kube.Failed, match="Connection refused"):
         client.call(f"http://{address}:8001/health")
 

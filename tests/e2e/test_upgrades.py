@@ -1,12 +1,15 @@
 """The chart over its life: upgrades, other namespaces, optional parts, and removal."""
 
+import pytest
+
 from inferpool_operator import crd
 from tests.e2e import kube
 from tests.e2e.kube import APPS, WORKER_IMAGE, condition, kubectl, until
 from tests.e2e.pools import Pool
+from tests.e2e.release import keys
 
 
-def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, client):
+def test_an_upgrade_to_more_namespaces_keeps_workers_keys_and_certificate(cluster, client):
     pool = Pool("kept").apply_stand_in()
     pool.reaches("Serving", "1/1")
     workers, certificate = pool.pod_names(), kube.get("secret", "inferpool-webhook")["data"]
@@ -17,6 +20,7 @@ def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, cl
     kubectl("apply", "--server-side", "--field-manager=helm", "-f-", stdin=older)
     until(lambda: "OLDER" in kubectl("get", "ipool"))
 
+    added = keys("create", "added")
     monitors = {"serviceMonitor": {"enabled": True}, "podMonitor": {"enabled": True}}
     try:
         with client.load("kept", words=10):
@@ -28,6 +32,13 @@ def test_an_upgrade_to_more_namespaces_keeps_workers_and_certificate(cluster, cl
             assert condition(rival.reaches("NameConflict"), "NameConflict")["status"] == "True"
             cluster.wait_for_old_routers()
             assert client.chat("elsewhere") == "w0 w1 "
+            assert "inferpool-first-key" in notes
+            assert client.call("/v1/models", bearer=added)["status"] == 200
+            keys("revoke", added)
+            hashes = kube.get("secret", "inferpool-keys")["data"]
+            until(lambda: kube.get("secret", "inferpool-keys", APPS)["data"] == hashes)
+            with pytest.raises(kube.Failed, match="is a copy"):
+                keys("create", "intruder", namespace=APPS)
 
             listed = {"namespaces": [pool.namespace, APPS], "sidecar": {"namespaces": [APPS]}}
             listed["images"] = {"control": WORKER_IMAGE}  # a new operator, with the same workers

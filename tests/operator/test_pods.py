@@ -192,6 +192,17 @@ def test_sglang():
     assert after(arguments, "--allowed-media-domains") == "none.invalid"
 
 
+@pytest.mark.parametrize(("spec", "door"), [(MODEL, "worker"), (CUSTOM, "router")])
+def test_the_container_that_callers_reach_checks_keys_and_no_other_sees_them(spec, door):
+    pod = pod_of(spec, auth={"secret": "hashes", "routers": "app=router"})
+    assert by_name(pod["volumes"])["api-keys"]["secret"] == {"secretName": "hashes"}
+    containers = by_name([*pod["containers"], *pod.get("initContainers", ())])
+    checking = containers.pop(door)
+    folder = by_name(checking["volumeMounts"])["api-keys"]["mountPath"]
+    assert checking["args"][:2] == [door, f"--keys={folder}/keys.json"]
+    assert "api-keys" not in str(containers)
+
+
 def test_a_custom_engine_is_told_where_to_listen():
     (engine,) = pod_of(CUSTOM | {"args": ["--port", "$(PORT)"]})["initContainers"]
     variables = {entry["name"]: entry["value"] for entry in engine["env"]}

@@ -76,6 +76,10 @@ livenessProbe:
 {{- toJson $flags }}
 {{- end }}
 
+{{- define "inferpool.keysSecret" -}}
+{{ .Values.auth.existingSecret | default (print (include "inferpool.name" .) "-keys") }}
+{{- end }}
+
 {{- define "inferpool.operatorUrl" -}}
 http://{{ include "inferpool.name" . }}-operator.{{ .Release.Namespace }}.svc:8081
 {{- end }}

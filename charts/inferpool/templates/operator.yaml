@@ -6,6 +6,14 @@
 {{- $namespaceFlags := include "inferpool.namespaceFlags" . | fromJsonArray }}
 {{- $settings := pick .Values "images" "imagePullSecrets" "modelCache" "workerEnv" "workers" }}
 {{- $flags := list "operator" "--host=0.0.0.0" "--settings=/etc/inferpool/settings/settings.yaml" }}
+{{- if .Values.auth.enabled }}
+{{- $routers := print "app.kubernetes.io/name=inferpool,app.kubernetes.io/component=router,app.kubernetes.io/instance=" .Release.Name }}
+{{- $auth := dict "secret" (include "inferpool.keysSecret" .) "routers" $routers }}
+{{- if not .Values.auth.existingSecret }}
+{{- $_ := set $auth "firstKeySecret" (print $name "-first-key") }}
+{{- end }}
+{{- $_ := set $settings "auth" $auth }}
+{{- end }}
 {{- $certificate := "" }}
 {{- if .Values.sidecar.enabled }}
 {{- $sidecar := pick .Values.sidecar "namespaces" "resources" }}

@@ -11,6 +11,11 @@
 - {apiGroups: [""], resources: [services, configmaps], verbs: [get, list, watch, create, update]}
 - {apiGroups: [""], resources: [pods], verbs: [get, list, watch, patch, delete]}
 - {apiGroups: [""], resources: [events], verbs: [create]}
+{{- if .Values.auth.enabled }}
+# Its copy of the key hashes. Kubernetes cannot limit `create` to a name.
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "inferpool.keysSecret" . | quote }}], verbs: [get, update]}
+{{- end }}
 {{- if .Values.sidecar.enabled }}
 {{- $roles := ternary "clusterrole" "role" .Values.allNamespaces }}
 # It says who is in the sidecars' binding, and can touch no other.
@@ -22,6 +27,15 @@
   resources: [{{ $roles }}s]
   resourceNames: [{{ include "inferpool.wideName" . }}-sidecar]
   verbs: [bind]
+{{- end }}
+{{- end }}
+
+{{- define "inferpool.keyRules" -}}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "inferpool.keysSecret" . | quote }}], verbs: [get]}
+- {apiGroups: [""], resources: [pods], verbs: [list, patch]}
+{{- if not .Values.auth.existingSecret }}
+- {apiGroups: [""], resources: [secrets], verbs: [create]}
+- {apiGroups: [""], resources: [secrets], resourceNames: [{{ include "inferpool.name" . }}-first-key], verbs: [get, update]}
 {{- end }}
 {{- end }}
 
@@ -45,6 +59,11 @@ metadata:
 {{- if $.Values.sidecar.enabled }}
 {{- include "inferpool.grant" (dict "root" $ "namespace" . "name" "sidecar" "rules" $read) }}
 {{- end }}
+{{- end }}
+
+{{- /* To make the first key, and to have routers fetch changed ones at once. */}}
+{{- if .Values.auth.enabled }}
+{{- include "inferpool.grant" (dict "root" $ "namespace" .Release.Namespace "name" "keys" "account" "operator" "rules" (include "inferpool.keyRules" .)) }}
 {{- end }}
 
 {{- /* To check who reports demand. */}}

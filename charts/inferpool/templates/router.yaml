@@ -4,6 +4,9 @@
   (print "--drain-seconds=" (int .Values.router.drainSeconds))
   (print "--operator-url=" (include "inferpool.operatorUrl" .))
   "--operator-token-file=/var/run/secrets/inferpool.dev/operator-token" }}
+{{- if .Values.auth.enabled }}
+{{- $flags = append $flags "--keys=/etc/inferpool/keys/keys.json" }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
@@ -57,7 +60,13 @@ spec:
           lifecycle: {preStop: {sleep: {seconds: {{ $leaveSeconds }}}}}
           volumeMounts:
             - {name: operator-token, mountPath: /var/run/secrets/inferpool.dev, readOnly: true}
+            {{- if .Values.auth.enabled }}
+            - {name: api-keys, mountPath: /etc/inferpool/keys, readOnly: true}
+            {{- end }}
       volumes:
+        {{- if .Values.auth.enabled }}
+        - {name: api-keys, secret: {secretName: {{ include "inferpool.keysSecret" . | quote }}}}
+        {{- end }}
         - name: operator-token
           projected:
             sources:

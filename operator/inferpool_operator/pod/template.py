@@ -4,7 +4,7 @@ from inferpool.names import POOL_LABEL
 from inferpool.pool import InferencePool, PoolSpec
 from inferpool_operator import marks
 from inferpool_operator.objects import Json, digest, without_empty
-from inferpool_operator.pod import onnx_worker, outside_engine, storage
+from inferpool_operator.pod import api_keys, onnx_worker, outside_engine, storage
 from inferpool_operator.pod.containers import WORKER
 from inferpool_operator.pod.merge import merge
 from inferpool_operator.settings import Placement, Settings
@@ -62,8 +62,12 @@ def _generated(
         "volumeMounts": mounts,
         "terminationMessagePolicy": "FallbackToLogsOnError",  # the status quotes its last line
     }
+    containers = [without_empty(worker), *others]
+    if settings.auth:
+        containers[-1] = api_keys.checking_keys(containers[-1])
+        volumes.append(api_keys.volume(settings.auth))
     pod = {
-        "containers": [without_empty(worker), *others],
+        "containers": containers,
         "volumes": volumes,
         "automountServiceAccountToken": False,
         "enableServiceLinks": False,

@@ -1,7 +1,7 @@
 """An application, run in a pod. It prints what happened as one line of JSON.
 
 client.py call URL [BODY [BEARER]]
-client.py load URL MODEL STREAMS WORDS    checked streams, until stdin closes
+client.py load URL MODEL STREAMS WORDS [BEARER]    checked streams, until stdin closes
 """
 
 import http.client
@@ -17,7 +17,7 @@ LONGEST_LOAD_SECONDS = 300
 
 def call(url, body=None, bearer=None):
     headers = {"Authorization": f"Bearer {bearer}"} if bearer else {}
-    request = urllib.request.Request(url, body and body.encode(), headers)
+    request = urllib.request.Request(url, body.encode() if body else None, headers)
     try:
         response = urllib.request.urlopen(request, timeout=120)
     except urllib.error.HTTPError as error:
@@ -35,7 +35,7 @@ def call(url, body=None, bearer=None):
     return reply | {"text": content, "complete": events[-1:] == ["[DONE]"]}
 
 
-def load(url, model, streams, words):
+def load(url, model, streams, words, bearer=None):
     body = json.dumps({"model": model, "messages": [], "stream": True, "max_tokens": int(words)})
     expected = "".join(f"w{index} " for index in range(int(words)))
     stop, deadline = threading.Event(), time.monotonic() + LONGEST_LOAD_SECONDS
@@ -44,7 +44,7 @@ def load(url, model, streams, words):
     def keep_asking():
         while not stop.is_set() and time.monotonic() < deadline and len(failures) < 20:
             try:
-                reply = call(url, body)
+                reply = call(url, body, bearer)
             except (OSError, http.client.HTTPException) as error:
                 reply = {"error": repr(error)}
             if reply.get("complete") and reply["text"] == expected:
