@@ -190,6 +190,23 @@ async def test_a_stream_that_kills_workers_is_tried_on_two(rig, deaths):
     assert len(seen) == 2
 
 
+@pytest.mark.parametrize("stream", [False, True])
+async def test_workers_that_die_together_count_as_one_death(rig, quick_sweeps, stream):
+    first, neighbour, spare = await rig.workers(3, **WEIGHTS)
+    first.handler = begins(close=False) if stream else sending(close=False)
+    spare.handler = FINISHES if stream else answering(200, WHOLE)
+    router = await rig.pools((pool("p"), [first]))
+    call = router.begin(chat(stream=stream))
+    await until(lambda: first.running)
+    router.set((pool("p"), [first, neighbour]))
+    await router.expect("state", ["ready", "ready"])
+    neighbour.frozen = True  # its node is gone, and nothing has said so yet
+    first.kill()
+    await router.expect("state", ["set_aside", "set_aside"])
+    router.set((pool("p"), [first, neighbour, spare]))
+    assert (await call).body == WHOLE
+
+
 @pytest.mark.parametrize(
     "refusal",
     [answering(429), answering(503), answering(429, b'{"code":"rate_limit_exceeded"}')],

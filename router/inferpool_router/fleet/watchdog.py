@@ -35,9 +35,15 @@ class Watchdog:
 
     async def _ask(self, worker: Worker) -> None:
         with suppress(Unreachable):
-            if (await worker.origin.get("/live"))[0] < 500:
-                worker.silent_sweeps = 0
+            await require_life(worker)
+            worker.silent_sweeps = 0
         del self._asking[worker]
+
+
+async def require_life(worker: Worker) -> None:
+    """Raises Unreachable if the worker has died or hangs, as far as that can be known."""
+    if _is_ours(worker) and (status := (await worker.origin.get("/live"))[0]) >= 500:
+        raise Unreachable(f"/live answered {status}")
 
 
 def _is_ours(worker: Worker) -> bool:

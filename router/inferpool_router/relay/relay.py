@@ -9,6 +9,7 @@ from contextlib import nullcontext
 from inferpool.errors import ApiError
 from inferpool.logs import fields
 from inferpool_router.fleet.fleet import Fleet
+from inferpool_router.fleet.watchdog import require_life
 from inferpool_router.fleet.worker import State
 from inferpool_router.metrics import Metrics
 from inferpool_router.relay.attempt import Attempt, Continuation, Outcome, failed_in_mid_stream
@@ -91,7 +92,8 @@ class Relay:
                 call.attempts += 1
                 weights = lease.worker.group.weights  # it leaves its group when its pod goes
                 try:
-                    outcome, cause = await self._send(call, lease)
+                    send = self._send_if_alive if deaths else self._send
+                    outcome, cause = await send(call, lease)
                     if outcome is Outcome.DELIVERED:
                         lease.worker.strikes = 0
                         return
@@ -143,6 +145,14 @@ class Relay:
         request_id = call.request_id.decode(errors="replace")
         log.warning("stream not resumed", extra=fields(request_id=request_id, error=error.code))
         await end_with(call, failed_in_mid_stream(error.message, error.code), self._outbox)
+
+    async def _send_if_alive(self, call: Call, lease: Lease) -> tuple[Outcome, str]:
+        """Workers die together when their node does, and that must not cost the last try."""
+        try:
+            await require_life(lease.worker)
+        except Unreachable as error:
+            return Outcome.UNREACHED, str(error)
+        return await self._send(call, lease)
 
     async def _send(self, call: Call, lease: Lease) -> tuple[Outcome, str]:
         origin = lease.worker.origin
