@@ -77,12 +77,12 @@ def test_sequences_share_the_blocks_of_a_prefix(on_cuda, reference):
 def test_preempted_sequences_go_on_where_they_were(on_cuda, reference):
     with on_cuda("--kv-cache-mib", 1) as worker:  # 2,048 tokens
         before = worker.metric("preemptions")
-        config = {"n": 12, "seed": 1, "min_tokens": 40}
+        config = {"seed": 1, "min_tokens": 40}
         prompts = [prompt_of(150, i) for i in range(12)]
-        reply = worker.json("/v1/completions", prompt=prompts, max_tokens=40, **config | {"n": 1})
+        reply = worker.json("/v1/completions", prompt=prompts, max_tokens=40, **config)
         assert worker.metric("preemptions") > before
         alone = [
-            worker.json("/v1/completions", prompt=prompt, max_tokens=40, **config | {"n": 1})
+            worker.json("/v1/completions", prompt=prompt, max_tokens=40, **config)
             for prompt in prompts[-2:]
         ]
         assert [c["text"] for c in reply["choices"][-2:]] == [
