@@ -57,6 +57,21 @@ def by_choice(events):
     return sorted(text.split(b"\n\n"), key=lambda event: choice.findall(event))
 
 
+def resumes_halfway(worker, **fields):
+    """For a worker in another process, which groups its tokens into events as they come."""
+
+    def said(events):
+        chunks = [json.loads(data) for data in re.findall(rb"data: (\{.*)", b"".join(events))]
+        text = "".join(c["delta"].get("content", "") for each in chunks for c in each["choices"])
+        return text, chunks[-1]["usage"]["total_tokens"]
+
+    events, notes = batches(ask(worker, CHAT, **fields, **USAGE))
+    half = (len(notes) + 1) // 2
+    assert half
+    rest, _ = batches(ask(worker, CHAT, b"".join(notes[:half]), **fields, **USAGE))
+    assert said(events[:half] + rest) == said(events)
+
+
 def resumes_anywhere(worker, route, view=by_choice, **fields):
     events, notes = batches(ask(worker, route, **fields))
     assert len(notes) >= 2

@@ -9,6 +9,7 @@ import tokenizers
 import torch
 import transformers
 
+from tests.worker.api.test_resumption import resumes_halfway
 from tests.worker.client import CHAT, LEGACY, TOKENS
 from tests.worker.media.files import asking, tensor
 from tests.worker.media.models import EXACT, T5, save_random
@@ -58,6 +59,10 @@ def test_greedy_and_beams_in_one_batch_match_transformers(t5, reference):
     with ThreadPoolExecutor(len(cases)) as pool:
         answers = list(pool.map(lambda case: said(t5, case[0], num_beams=case[1]), cases))
     assert answers == [reference(text, num_beams=beams) for text, beams in cases]
+
+
+def test_a_streamed_translation_can_be_resumed(t5):
+    resumes_halfway(t5, messages=asking(TEXTS[2]), max_tokens=40)
 
 
 def test_the_default_precision_translates(worker, device):

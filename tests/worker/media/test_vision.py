@@ -13,6 +13,7 @@ from PIL import Image, ImageOps
 
 from inferpool_worker.media.images import picture_of, size_of
 from inferpool_worker.media.video import frames_of, sampling_of
+from tests.worker.api.test_resumption import resumes_halfway
 from tests.worker.client import CHAT
 from tests.worker.media.files import (
     asking,
@@ -66,6 +67,10 @@ def answer(client, messages, **fields):
 
 def scores(client, *parts, **fields):
     return answer(client, asking(*parts), **fields)[0].expected
+
+
+def test_a_stream_about_a_picture_can_be_resumed(client):
+    resumes_halfway(client, messages=asking(image_part(RED)), max_tokens=100, ignore_eos=True)
 
 
 def test_pictures_of_every_shape_in_one_batch_match_transformers(client, tiny):
