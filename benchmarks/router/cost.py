@@ -1,6 +1,7 @@
 """CPU time that each router spends on one request, in front of two mock workers. Needs wrk.
 
 All routers run at once and take the load in turns, so that they meet the same machine.
+Every request carries an API key, which ours checks and the peers do not.
 """
 
 import argparse
@@ -8,6 +9,7 @@ import base64
 import random
 import re
 import subprocess
+import sys
 import tempfile
 from contextlib import ExitStack
 from pathlib import Path
@@ -38,13 +40,16 @@ def cases() -> dict[str, tuple[bytes, int]]:
     }
 
 
-def measure(router: psutil.Process, url: str, body: bytes, connections: int, seconds: int) -> float:
+def measure(
+    router: psutil.Process, url: str, body: bytes, connections: int, seconds: int, key: str
+) -> float:
     """Microseconds of router CPU for each answered request; NaN where any request failed."""
     with tempfile.TemporaryDirectory() as folder:
         Path(folder, "body").write_bytes(body)
         script = Path(folder, "post.lua")
         script.write_text(
             'wrk.method="POST"; wrk.headers["content-type"]="application/json"\n'
+            f'wrk.headers["authorization"]="Bearer {key}"\n'
             f'wrk.body=io.open("{folder}/body","rb"):read("*a")\n'
         )
         load = ["wrk", "-t1", f"-c{connections}", f"-d{seconds}s", "--timeout=30s", f"-s{script}"]
@@ -66,12 +71,17 @@ def main() -> None:
     args = parser.parse_args()
     with ExitStack() as stack:
         urls = stack.enter_context(workers("mock_worker.py", 2))
-        started = [stack.enter_context(routers(name, urls)).popitem() for name in args.routers]
+        keys = f"{stack.enter_context(tempfile.TemporaryDirectory())}/keys.json"
+        create = [sys.executable, "-m", "inferpool", "keys", "create", "bench", "--file", keys]
+        key, started = subprocess.check_output(create, text=True).strip(), []
+        for name in args.routers:
+            flags = [] if name in PEERS else ["--keys", keys]
+            started += stack.enter_context(routers(name, urls, flags=flags, key=key)).items()
         print(f"{'CPU µs/request':16}", *(f"{name:>12}" for name in args.routers), "  ratio")
         for case in args.cases:
             load = cases()[case]
             rounds = [
-                [measure(process, url, *load, args.seconds) for url, process in started]
+                [measure(process, url, *load, args.seconds, key) for url, process in started]
                 for _ in range(args.rounds)
             ]
             costs = [median(column) for column in zip(*rounds, strict=True)]

@@ -66,7 +66,7 @@ def workers(script: str, count: int) -> Iterator[list[str]]:
 
 @contextmanager
 def routers(
-    name: str, worker_urls: list[str], count: int = 1, flags: Sequence[str] = ()
+    name: str, worker_urls: list[str], count: int = 1, flags: Sequence[str] = (), key: str = ""
 ) -> Iterator[dict[str, psutil.Process]]:
     """`name` is a peer or one of our policies. Yields the processes by their URL."""
     ports, started = free_ports(2 * count), {}
@@ -86,7 +86,7 @@ def routers(
             started[f"http://127.0.0.1:{port}"] = process
         for url in started:
             wait_for(url + "/health")
-            wait_for(url + CHAT, chat([{"role": "user", "content": "hi"}]))
+            wait_for(url + CHAT, chat([{"role": "user", "content": "hi"}]), key)
         yield started
 
 
@@ -95,8 +95,10 @@ def chat(messages: Sequence[object], **more: object) -> bytes:
     return json.dumps(body, separators=(",", ":")).encode()
 
 
-def wait_for(url: str, body: bytes | None = None) -> None:
+def wait_for(url: str, body: bytes | None = None, key: str = "") -> None:
     request = urllib.request.Request(url, body, {"content-type": "application/json"})
+    if key:
+        request.add_header("authorization", f"Bearer {key}")
     deadline = time.monotonic() + 60
     while time.monotonic() < deadline:
         with suppress(OSError), urllib.request.urlopen(request, timeout=5) as response:
