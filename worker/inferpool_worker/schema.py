@@ -13,6 +13,8 @@ from pydantic import (
 
 from inferpool.errors import ApiError
 
+_MOST_FIELDS = 256
+
 
 def invalid(param: str | None, problem: str, code: str = "invalid_value") -> ApiError:
     message = f"{param}: {problem}" if param else problem
@@ -26,6 +28,8 @@ class Body(BaseModel):
     @classmethod
     def _without_nulls(cls, data: Any) -> Any:
         if isinstance(data, dict):
+            if len(data) > _MOST_FIELDS:  # each unknown one would cost an error of its own
+                raise ValueError(f"has more than {_MOST_FIELDS} fields")
             return {key: value for key, value in data.items() if value is not None}
         return data
 
@@ -65,7 +69,7 @@ OrSingle = BeforeValidator(_listed)
 
 B = TypeVar("B", bound=BaseModel)
 T = TypeVar("T")
-# A list that may be long. Checking stops at the first bad item.
+# For every list in a request: checking stops at the first bad item, since each error is costly.
 Many = Annotated[list[T], Field(fail_fast=True)]
 
 

@@ -3,6 +3,7 @@
 import gzip
 import json
 import socket
+from unittest.mock import patch
 
 import pytest
 from hypothesis import given, settings
@@ -12,8 +13,10 @@ from inferpool import slow_callers
 from inferpool.errors import ApiError
 from inferpool_router.metadata.multipart import read_multipart
 from inferpool_router.metadata.routes import ROUTES
+from inferpool_worker.api import json_size
 from inferpool_worker.api.form import read_form
 from inferpool_worker.api.state import BODY
+from inferpool_worker.schema import Body
 from tests.support import eventually
 from tests.worker.client import CHAT, HELLO, LEGACY, MESSAGES, RESPONSES, TOKENS
 from tests.worker.samples import TOOLS
@@ -175,3 +178,45 @@ def test_any_odd_value_anywhere_in_a_request_is_served_or_refused(qwen, route):
             response = qwen.http.post(route, json=body)
             assert response.status_code in (200, 400, 404), (key, container[key], response.text)
         container[key] = proper
+
+
+def counted(value):
+    """Its strings, arrays and objects."""
+    if isinstance(value, dict):
+        return 1 + len(value) + sum(map(counted, value.values()))
+    return 1 + sum(map(counted, value)) if isinstance(value, list) else isinstance(value, str)
+
+
+marks = st.text('"\\[{,é\n')
+json_values = st.recursive(marks | st.integers(), lambda v: st.lists(v) | st.dictionaries(marks, v))
+
+
+@given(json_values)
+def test_json_is_counted_exactly_whatever_its_strings_hold(value):
+    text = json.dumps(value).encode()
+    with patch.object(json_size, "MOST_ITEMS", 2 * counted(value)):
+        json_size.check_json_size([text, text], "it")
+        with pytest.raises(ApiError, match="strings, arrays and objects"):
+            json_size.check_json_size([text, text, b"[]"], "it")
+
+
+def test_too_many_values_are_refused_before_they_are_parsed(qwen):
+    crowd = [{}] * 130_000
+    call = CALL | {"function": {"name": "f", "arguments": json.dumps(crowd)}}
+    history = [*HELLO, {"role": "assistant", "tool_calls": [call, call]}]
+    assert "in the body" in qwen.refusal(CHAT, 413, messages=crowd * 2)["message"]
+    assert "tool calls" in qwen.refusal(CHAT, 413, messages=history)["message"]
+    assert "2,000,000 values" in qwen.refusal(LEGACY, 413, prompt=[0] * 2_000_001)["message"]
+    assert "256 fields" in qwen.refusal(CHAT, **{f"f{n}": 0 for n in range(300)})["message"]
+    assert qwen.json(CHAT, user=json.dumps(crowd * 2), max_tokens=1)
+
+
+def test_every_list_in_a_request_stops_at_its_first_bad_item():
+    def family(model):
+        return [model, *(kin for child in model.__subclasses__() for kin in family(child))]
+
+    for model in family(Body):
+        model.model_rebuild()
+        for schema, key in places(model.__pydantic_core_schema__):
+            if key == "items_schema":
+                assert schema.get("fail_fast"), model

@@ -2,6 +2,7 @@
 
 import json
 import socket
+import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager
 
@@ -9,7 +10,9 @@ import anthropic
 import openai
 import pytest
 
+from inferpool.keys.tenant import Tenant
 from inferpool_worker.api import structure
+from inferpool_worker.tenancy import CALLER, TenantThreads
 from tests.keys import bearer, write_keys
 from tests.support import eventually, serving
 from tests.worker.client import CHAT, HELLO, LEGACY, TOKENS, Client
@@ -127,6 +130,16 @@ def test_a_schema_is_compiled_for_each_tenant(worker):
         client_of(tenant, worker).json(CHAT, response_format=form)
         compiled.append(structure._compiled.cache_info().misses > before)
     assert compiled == [True, False, True]
+
+
+async def test_a_tenant_does_not_wait_for_threads_that_another_keeps_busy():
+    threads, go = TenantThreads(), threading.Event()
+    CALLER.set(Tenant("a"))
+    stuck = [threads.submit(go.wait, 60) for _ in range(40)]
+    CALLER.set(Tenant("b"))
+    assert threads.submit(go.is_set).result() is False
+    go.set()
+    assert all(each.result() for each in stuck)
 
 
 def test_tokens_are_counted_for_each_tenant(worker):

@@ -1,5 +1,6 @@
 """The application: its routes, and what stands around every one of them."""
 
+import asyncio
 import logging
 
 from aiohttp import web
@@ -25,6 +26,7 @@ from inferpool_worker.api import (
 )
 from inferpool_worker.api.admission import admission
 from inferpool_worker.api.state import BODY, STATE, State
+from inferpool_worker.tenancy import TenantThreads
 
 log = logging.getLogger(__name__)
 
@@ -39,10 +41,15 @@ def make_app(state: State) -> web.Application:
     app[STATE] = state
     for module in (*PROTOCOLS, status):
         app.add_routes(module.routes)
+    app.on_startup.append(_part_threads)
     app.on_response_prepare.append(_before_reply)
     metrics.RUNNING.set_function(lambda: state.load().running)
     metrics.QUEUED.set_function(lambda: state.load().queued)
     return app
+
+
+async def _part_threads(app: web.Application) -> None:
+    asyncio.get_running_loop().set_default_executor(TenantThreads())
 
 
 @web.middleware

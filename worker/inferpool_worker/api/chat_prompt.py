@@ -13,6 +13,7 @@ from inferpool_worker.api.chat_request import (
     TextPart,
     ToolCall,
 )
+from inferpool_worker.api.json_size import check_json_size
 from inferpool_worker.api.media_parts import MediaPart
 from inferpool_worker.api.prepare import encoded
 from inferpool_worker.api.thinking import Switch
@@ -55,6 +56,9 @@ def _call(call: ToolCall, param: str) -> dict[str, Any]:
 
 def plain_messages(messages: Sequence[ChatMessage]) -> list[Message]:
     """As chat templates take them."""
+    answers = (message for message in messages if isinstance(message, Answer))
+    arguments = (call.function.arguments.encode() for a in answers for call in a.tool_calls)
+    check_json_size(arguments, "the arguments of the tool calls")
     plain = []
     for index, message in enumerate(messages):
         entry = message.model_dump(include={"role", "name", "tool_call_id"}, exclude_none=True)

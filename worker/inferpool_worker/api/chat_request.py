@@ -32,13 +32,13 @@ class TextPart(Cacheable):
 
 class Instruction(Cacheable):
     role: Literal["system", "developer", "user"]
-    content: str | list[Annotated[TextPart | MediaPart, Field(discriminator="type")]]
+    content: str | Many[Annotated[TextPart | MediaPart, Field(discriminator="type")]]
     name: str | None = None
 
 
 class ToolResult(Cacheable):
     role: Literal["tool"]
-    content: str | list[Annotated[TextPart | MediaPart, Field(discriminator="type")]]
+    content: str | Many[Annotated[TextPart | MediaPart, Field(discriminator="type")]]
     tool_call_id: str
     name: str | None = None
 
@@ -82,9 +82,9 @@ class EarlierAudio(History):
 
 class Answer(History):
     role: Literal["assistant"]
-    content: str | list[AnswerPart] = ""
+    content: str | Many[AnswerPart] = ""
     audio: EarlierAudio | None = None
-    tool_calls: list[ToolCall] = []
+    tool_calls: Many[ToolCall] = []
     reasoning: str | None = None
     reasoning_content: str | None = None
     name: str | None = None
@@ -124,7 +124,7 @@ class Thinking(Body):
 
 class Prediction(Body):
     type: Literal["content"]
-    content: str | list[TextPart]
+    content: str | Many[TextPart]
 
 
 class AudioOptions(Spoken):
@@ -137,7 +137,7 @@ class Conversation(Attachments):
     messages: Many[ChatMessage] = Field(min_length=1)
     continue_final_message: bool = False
     chat_template_kwargs: dict[str, Any] = {}
-    tools: list[Tool] = Field([], max_length=512)
+    tools: Many[Tool] = Field([], max_length=512)
     tool_choice: Literal["auto", "none", "required"] | NamedTool | None = None
     thinking: Thinking | None = None
     thinking_budget: Budget | None = None
@@ -153,8 +153,8 @@ class ChatRequest(OpenAiFields, Conversation):
     logprobs: bool = False
     top_logprobs: TopLogprobs | None = None
     prediction: Prediction | None = None
-    modalities: list[Literal["text", "audio"]] = []
-    output_modalities: list[Literal["text", "audio"]] = []
+    modalities: Many[Literal["text", "audio"]] = []
+    output_modalities: Many[Literal["text", "audio"]] = []
     audio: AudioOptions | None = None
 
     # These pass only at their neutral values.

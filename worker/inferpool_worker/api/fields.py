@@ -10,9 +10,9 @@ from inferpool_worker.schema import Body, Many, OrSingle, invalid
 
 MOST_TEXTS = 2048
 
-Word = Annotated[list[TokenId], Field(min_length=1, max_length=256), OrSingle]
+Word = Annotated[Many[TokenId], Field(min_length=1, max_length=256), OrSingle]
 Stops = Annotated[
-    list[Annotated[str, Field(min_length=1, max_length=1024)]], Field(max_length=16), OrSingle
+    Many[Annotated[str, Field(min_length=1, max_length=1024)]], Field(max_length=16), OrSingle
 ]
 Texts = Annotated[
     str | Many[TokenId] | Many[str] | Many[Many[TokenId]], Field(union_mode="left_to_right")
@@ -71,8 +71,8 @@ class TextFields(Controls, Sampling):
     adapter: str | None = None
     stream: bool = False
     ignore_eos: bool = False
-    stop_token_ids: list[TokenId] = Field([], max_length=1024)
-    bad_words: list[Annotated[str, Field(min_length=1, max_length=256)] | Word] = Field(
+    stop_token_ids: Many[TokenId] = Field([], max_length=1024)
+    bad_words: Many[Annotated[str, Field(min_length=1, max_length=256)] | Word] = Field(
         [], max_length=1024
     )
     src_lang: str | None = None

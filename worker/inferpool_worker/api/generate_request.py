@@ -35,7 +35,7 @@ _Bytes = str | Many[Annotated[int, Field(ge=0, le=255)]]
 
 
 class Tensor(Body):
-    shape: list[int] = []
+    shape: Many[int] = []
     data: _Bytes
 
 
@@ -54,7 +54,7 @@ class LoraConfig(Body):
 
 
 class DraftConfig(Body):
-    tokens: list[TokenId] = Field(max_length=_LONGEST_DRAFT)
+    tokens: Many[TokenId] = Field(max_length=_LONGEST_DRAFT)
     logits: Refused = None
     acceptance_threshold: Refused = None
     fast_logits: Refused = None
@@ -71,8 +71,8 @@ class GenerateRequest(Controls):
     return_all_generated_tokens: bool = False
     end_id: TokenId | None = None
     pad_id: TokenId = 0  # masked positions never reach a result, whatever fills them
-    bad_words: list[Word] = Field([], max_length=1024)
-    stop_words: list[Word] = Field([], max_length=1024)
+    bad_words: Many[Word] = Field([], max_length=1024)
+    stop_words: Many[Word] = Field([], max_length=1024)
     embedding_bias: _Bytes | Tensor | None = None
     position_ids: Many[TokenId] | None = None
     client_id: Annotated[int, Field(ge=0, lt=2**64)] | None = None

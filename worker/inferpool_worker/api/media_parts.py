@@ -5,11 +5,11 @@ from typing import Annotated, Any, Literal
 from pydantic import Field, model_validator
 
 from inferpool.capabilities import AUDIO_INPUT, IMAGE_INPUT, VIDEO_INPUT
-from inferpool_worker.schema import Body, OrSingle
+from inferpool_worker.schema import Body, Many, OrSingle
 
 MOST_PARTS = 64  # in one request
 
-Urls = Annotated[list[str], Field(max_length=MOST_PARTS), OrSingle]
+Urls = Annotated[Many[str], Field(max_length=MOST_PARTS), OrSingle]
 _NEEDS = {"image": IMAGE_INPUT, "audio": AUDIO_INPUT, "video": VIDEO_INPUT}
 _BESIDE_THE_MEDIA = {"type", "detail", "cache_control", "prompt_cache_breakpoint"}
 Detail = Literal["auto", "low", "high", "original"]

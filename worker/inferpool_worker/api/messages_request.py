@@ -67,7 +67,7 @@ class ToolUseBlock(History):
 class ToolResultBlock(Cacheable):
     type: Literal["tool_result"]
     tool_use_id: str
-    content: str | list[Annotated[TextBlock | ImageBlock, Field(discriminator="type")]] = ""
+    content: str | Many[Annotated[TextBlock | ImageBlock, Field(discriminator="type")]] = ""
     is_error: bool = False
     status: Literal["completed", "failed"] = "completed"
     toolset_name: Unsupported = None
@@ -90,7 +90,7 @@ _AssistantBlock = Annotated[TextBlock | ThinkingBlock | ToolUseBlock, Field(disc
 
 class UserTurn(Body):
     role: Literal["user", "system"]
-    content: str | list[_UserBlock]
+    content: str | Many[_UserBlock]
 
     def as_messages(self) -> Iterator[Message]:
         if isinstance(self.content, str):
@@ -103,7 +103,7 @@ class UserTurn(Body):
 
 class AssistantTurn(History):
     role: Literal["assistant"]
-    content: str | list[_AssistantBlock]
+    content: str | Many[_AssistantBlock]
 
     def as_messages(self) -> Iterator[Message]:
         if isinstance(blocks := self.content, str):
@@ -126,11 +126,11 @@ class Tool(Cacheable):
     name: ToolName
     description: str = ""
     input_schema: Schema
-    input_examples: list[dict[str, Any]] = []
+    input_examples: Many[dict[str, Any]] = []
     strict: bool = True  # schemas are enforced either way
     eager_input_streaming: bool = True  # as arguments always are
     defer_loading: Literal[False] = False
-    allowed_callers: list[Literal["direct"]] = []
+    allowed_callers: Many[Literal["direct"]] = []
 
     def as_function(self) -> dict[str, Any]:
         examples = [f"Example input: {json.dumps(example)}" for example in self.input_examples]
@@ -167,9 +167,9 @@ class MessagesRequest(TextFields):
     messages: Many[Annotated[UserTurn | AssistantTurn, Field(discriminator="role")]] = Field(
         min_length=1
     )
-    system: str | list[TextBlock] = ""
+    system: str | Many[TextBlock] = ""
     stop_sequences: Stops = []
-    tools: list[Tool] = []
+    tools: Many[Tool] = []
     tool_choice: ToolChoice | None = None
     thinking: Thinking | None = None
     output_config: OutputConfig = OutputConfig.model_construct()

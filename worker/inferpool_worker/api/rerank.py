@@ -14,7 +14,7 @@ from inferpool_worker.api.fields import MOST_TEXTS, Labels
 from inferpool_worker.api.state import STATE
 from inferpool_worker.api.wire import json_response, off_loop, read
 from inferpool_worker.encoders.text_encoder import MOST_CHARACTERS_PER_TOKEN, Text, TextEncoder
-from inferpool_worker.schema import Body, invalid
+from inferpool_worker.schema import Body, Many, invalid
 
 routes = web.RouteTableDef()
 
@@ -26,7 +26,7 @@ class Document(Body):
 class RerankRequest(Labels):
     model: str
     query: str = Field(min_length=1)
-    documents: list[str | Document] = Field(min_length=1, max_length=MOST_TEXTS)
+    documents: Many[str | Document] = Field(min_length=1, max_length=MOST_TEXTS)
     top_n: Annotated[int, Field(ge=1)] | None = None
     return_documents: bool = True
     # With it, documents are cut to this, and further if the model needs; without it, never.

@@ -41,7 +41,7 @@ class ImagePart(Cacheable):
         return {"type": "image_url", "image_url": {"url": self.image_url, "detail": self.detail}}
 
 
-_Content = str | list[Annotated[TextPart | ImagePart, Field(discriminator="type")]]
+_Content = str | Many[Annotated[TextPart | ImagePart, Field(discriminator="type")]]
 
 
 def _parts(content: _Content) -> list[dict[str, Any]]:
@@ -71,7 +71,7 @@ class ResultItem(History):
 
 class ReasoningItem(History):
     type: Literal["reasoning"]
-    content: list[TextPart] = []
+    content: Many[TextPart] = []
 
 
 def _typed(item: Any) -> Any:
@@ -90,7 +90,7 @@ class Tool(Function, Cacheable):
     # These pass only at their neutral values.
     is_async: Literal[False] = Field(False, alias="async")
     defer_loading: Literal[False] = False
-    allowed_callers: list[Literal["direct"]] = []
+    allowed_callers: Many[Literal["direct"]] = []
 
     def as_function(self) -> dict[str, Any]:
         return self.model_dump(include={"name", "description", "parameters", "strict"})
@@ -128,13 +128,13 @@ class ResponsesRequest(TextFields):
     input: str | Many[_Item]
     instructions: str | None = None
     max_output_tokens: Annotated[int, Field(ge=1)] | None = None
-    tools: list[Tool] = []
+    tools: Many[Tool] = []
     tool_choice: Literal["auto", "none", "required"] | NamedTool = "auto"
     parallel_tool_calls: bool = True
     text: TextConfig = TextConfig.model_construct()
     reasoning: Reasoning = Reasoning.model_construct()
     top_logprobs: TopLogprobs = 0
-    include: list[Literal["message.output_text.logprobs", "reasoning.encrypted_content"]] = []
+    include: Many[Literal["message.output_text.logprobs", "reasoning.encrypted_content"]] = []
     stream_options: StreamOptions | None = None
     max_tool_calls: int | None = None  # counts built-in tools, of which there are none
 

@@ -15,7 +15,7 @@ from inferpool.errors import ApiError
 from inferpool_worker.api.form import read_form
 from inferpool_worker.api.state import STATE, TENANT
 from inferpool_worker.api.wire import event, json_response, off_loop
-from inferpool_worker.schema import Body, Unsupported, invalid, validate
+from inferpool_worker.schema import Body, Many, Unsupported, invalid, validate
 from inferpool_worker.speech.heard import Heard, Hearing
 
 routes = web.RouteTableDef()
@@ -30,7 +30,7 @@ class TranscriptionRequest(Body):
     prompt: str = ""
     temperature: float = Field(0, ge=0, le=1)
     response_format: Literal["json", "text", "verbose_json", "srt", "vtt"] = "json"
-    timestamp_granularities: list[Literal["segment"]] = []
+    timestamp_granularities: Many[Literal["segment"]] = []
     stream: bool = False
     chunking_strategy: Literal["auto"] = "auto"
     user: str | None = None

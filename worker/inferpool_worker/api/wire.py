@@ -13,6 +13,7 @@ from aiohttp import web
 from pydantic import BaseModel
 
 from inferpool.errors import ApiError
+from inferpool_worker.api.json_size import MOST_ITEMS, check_json_size
 from inferpool_worker.api.resumption import asked
 from inferpool_worker.api.state import BODY
 from inferpool_worker.schema import invalid, validate
@@ -38,6 +39,8 @@ async def read(request: web.Request, model: type[B]) -> B:
     def parse() -> B:
         notes_bytes = asked(request).notes_bytes
         text = request[BODY][:-notes_bytes] if notes_bytes else request[BODY]
+        if len(text) > MOST_ITEMS:
+            check_json_size([text], "the body")
         try:
             data = pydantic_core.from_json(text.removeprefix(codecs.BOM_UTF8))
         except ValueError as error:

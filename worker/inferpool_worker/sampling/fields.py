@@ -5,7 +5,7 @@ from typing import Annotated, Self
 
 from pydantic import Field, model_validator
 
-from inferpool_worker.schema import Body, OrSingle
+from inferpool_worker.schema import Body, Many, OrSingle
 
 LONGEST_REPEAT = 512  # in tokens: how far back the repeat penalties compare
 DEFAULT_RETENTION = 35
@@ -23,13 +23,13 @@ class Sampling(Body):
     dry_multiplier: float = Field(0, ge=0)
     dry_base: float = Field(1.75, ge=1)
     dry_allowed_length: int = Field(2, ge=1, le=LONGEST_REPEAT)
-    dry_sequence_breakers: list[Annotated[str, Field(min_length=1, max_length=64)]] = Field(
+    dry_sequence_breakers: Many[Annotated[str, Field(min_length=1, max_length=64)]] = Field(
         ["\n", ":", '"', "*"], max_length=32
     )
     dry_penalty_last_n: int = Field(-1, ge=-1)
     logit_bias: dict[
         Annotated[str, Field(pattern=r"^[0-9]{1,9}$")], Annotated[float, Field(ge=-100, le=100)]
-    ] = {}
+    ] = Field({}, fail_fast=True)
     no_repeat_ngram_size: int = Field(0, ge=0, le=LONGEST_REPEAT)
     min_tokens: int = Field(0, ge=0)
     temperature: float = Field(1, ge=0, le=2)
@@ -39,7 +39,7 @@ class Sampling(Body):
     top_p: float = Field(1, gt=0, le=1)
     top_p_decay: float = Field(1, gt=0, le=1)
     top_p_min: float = Field(1e-6, ge=0, le=1)
-    top_p_reset_ids: Annotated[list[TokenId], OrSingle] = []
+    top_p_reset_ids: Annotated[Many[TokenId], OrSingle] = []
     seed: int | None = Field(None, ge=-(2**63), lt=2**64)
 
 
@@ -59,7 +59,7 @@ class RetainedRange(Body):
 class Retention(Body):
     """How much a request's KV blocks are worth keeping."""
 
-    token_range_retention_configs: list[RetainedRange] = Field([], max_length=1024)
+    token_range_retention_configs: Many[RetainedRange] = Field([], max_length=1024)
     decode_retention_priority: Priority = DEFAULT_RETENTION
     decode_duration_ms: Milliseconds | None = None
 
