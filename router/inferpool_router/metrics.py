@@ -49,6 +49,8 @@ class Metrics(Collector):
         # By model, pool and worker, and then the status or the outcome.
         self.requests: defaultdict[tuple[str, str, str, int], int] = defaultdict(int)
         self.setbacks: defaultdict[tuple[str, str, str, str], int] = defaultdict(int)
+        # By model, pool and result. A dead worker's own series end before they are scraped.
+        self.interruptions: defaultdict[tuple[str, str, str], int] = defaultdict(int)
         # By tenant and status.
         self.tenant_requests: defaultdict[tuple[str, int], int] = defaultdict(int)
         # By model and pool.
@@ -70,9 +72,11 @@ class Metrics(Collector):
         yield _counter("requests", "Finished requests.", [*_WORKER, "status"], self.requests)
         retries = {key: n for key, n in self.setbacks.items() if key[3] != "broken"}
         broken = {key[:3]: n for key, n in self.setbacks.items() if key[3] == "broken"}
-        text = "Attempts that a worker refused or failed before the first byte."
+        text = "Attempts that a worker refused or failed, and that could be made again."
         yield _counter("retries", text, [*_WORKER, "reason"], retries)
         yield _counter("broken_replies", "Replies that were cut short.", _WORKER, broken)
+        text = "Resumable streams whose worker died or hung."
+        yield _counter("interrupted_streams", text, [*_POOL, "result"], self.interruptions)
         text = "From a request's arrival to the first byte of its reply."
         yield _histogram("time_to_first_byte_seconds", text, self.first_byte_seconds)
         yield _histogram("queue_wait_seconds", "Time in the queue.", self.queue_seconds)
@@ -111,6 +115,7 @@ class Metrics(Collector):
         _keep(self.requests, 0, {"", *self._fleet.catalog.listings})
         _keep(self.requests, 2, workers)
         _keep(self.setbacks, 2, workers)
+        _keep(self.interruptions, 1, pools)
         _keep(self.first_byte_seconds, 1, pools)
         _keep(self.queue_seconds, 1, pools)
 

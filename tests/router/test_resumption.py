@@ -76,6 +76,7 @@ async def test_a_stream_goes_on_after_its_last_note(rig, unfinished):
     assert (first.headers.getall(HEADER), second.headers[HEADER].split()[0]) == (["0 0"], "2")
     assert (second.body, second.headers["Authorization"]) == (first.body + b"0,", "Bearer k")
     assert await router.metric("retries_total", reason="interrupted") == 1
+    assert await router.metric("interrupted_streams_total", result="resumed") == 1
     assert await router.metric("broken_replies_total") == 0
     await expect_nothing_kept(router)
 
@@ -150,6 +151,7 @@ async def test_the_wait_ends_with_an_error_event(rig, hold, fields, code):
         worker.kill()
         response.body = await response.read()
     assert error_in(response)["code"] == code
+    assert await router.metric("interrupted_streams_total", result="lost") == 1
     assert await router.metric("broken_replies_total") == 1
     await expect_nothing_kept(router)
 

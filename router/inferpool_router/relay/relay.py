@@ -96,6 +96,10 @@ class Relay:
                     outcome, cause = await send(call, lease)
                     if outcome is Outcome.DELIVERED:
                         lease.worker.strikes = 0
+                        if deaths and call.needs.weights:
+                            self._metrics.interruptions[
+                                lease.model, lease.pool.name, "resumed"
+                            ] += 1
                         return
                     # Before the release, which would let a waiting request go the same way.
                     self._note(call, lease, outcome, cause)
@@ -142,6 +146,7 @@ class Relay:
         lease = call.lease
         assert lease is not None
         self._metrics.setbacks[lease.model, lease.pool.name, lease.worker.name, "broken"] += 1
+        self._metrics.interruptions[lease.model, lease.pool.name, "lost"] += 1
         request_id = call.request_id.decode(errors="replace")
         log.warning("stream not resumed", extra=fields(request_id=request_id, error=error.code))
         await end_with(call, failed_in_mid_stream(error.message, error.code), self._outbox)
