@@ -60,6 +60,7 @@ HUGE_SCHEMAS = {
     "loop": lambda: {"$ref": "#"},
     "items": lambda: {"type": "array", "minItems": 10**9},
     "pattern": lambda: {"type": "string", "pattern": "^((a{1000}){1000}){1000}$"},
+    "constant": lambda: {"const": 'a"' * 300_000},
     "length": lambda: {"type": "string", "minLength": 2**40},
 }
 
@@ -68,6 +69,30 @@ HUGE_SCHEMAS = {
 def test_a_huge_schema_is_refused_or_cheap(qwen, name):
     response = qwen.post(CHAT, max_tokens=4, **with_schema(HUGE_SCHEMAS[name]()))
     assert response.status_code in (200, 400), response.text
+
+
+def chain(length):
+    links = {f"{n}": {"$ref": f"#/$defs/{n + 1}"} for n in range(length)}
+    return {"$defs": links | {f"{length}": {"const": 1}}, "$ref": "#/$defs/0"}
+
+
+@pytest.mark.parametrize(
+    "schema",
+    [chain(20_000), {"allOf": [{"pattern": f"[ab]*a[ab]{{{n}}}$"} for n in range(20, 60)]}],
+    ids=["stack", "time"],
+)
+def test_a_schema_that_would_crash_or_hang_the_compiler_is_refused(qwen, schema):
+    refusal = qwen.refusal(CHAT, **with_schema(schema | {"type": "string"}))
+    assert (refusal["param"], "to compile" in refusal["message"]) == ("response_format", True)
+
+
+def test_large_schemas_and_patterns_within_the_limits_are_enforced(qwen):
+    def answer(schema):
+        return json.loads(qwen.chat(enable_thinking=False, **with_schema(schema))["content"])
+
+    assert answer(chain(100)) == 1
+    assert answer({"type": "string", "pattern": "^(ab){3}$"}) == "ababab"
+    assert answer({"enum": list(range(20_000))}) < 20_000
 
 
 FORM_PIECES = [

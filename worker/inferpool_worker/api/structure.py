@@ -1,6 +1,7 @@
 """Structured output: `response_format`, and the grammar that enforces a turn's plan."""
 
 import dataclasses
+import time
 from functools import lru_cache
 from typing import Annotated, Literal
 
@@ -18,6 +19,7 @@ from inferpool_worker.tenancy import CALLER
 from inferpool_worker.text.vocabulary import Vocabulary
 
 _LONGEST_GRAMMAR = 2**20  # characters
+_BLAME_SECONDS = 2
 
 
 class PlainFormat(Body):
@@ -55,7 +57,8 @@ def constrained(model: TextModel, generation: Generation, plan: OutputPlan) -> G
         try:
             grammar = _grammar(vocabulary, plan, param)
         except ApiError:
-            _blame_a_schema(vocabulary, plan)
+            if plan.tools:
+                _blame_a_schema(vocabulary, plan)
             raise
     after_budget = None
     may_be_cut = plan.thinking_budget is not None or generation.ending.loops is not None
@@ -67,13 +70,13 @@ def constrained(model: TextModel, generation: Generation, plan: OutputPlan) -> G
 
 
 def _blame_a_schema(vocabulary: Vocabulary, plan: OutputPlan) -> None:
-    """Raises for the first schema that fails even alone."""
-    tools = plan.tools
+    """Raises for the first schema that fails even alone, if it is found soon."""
+    tools, deadline = plan.tools, time.monotonic() + _BLAME_SECONDS
     schemas = (
         {tools.params[name]: schema for name, schema in tools.schemas.items()} if tools else {}
     )
     for param, schema in {"response_format": plan.answer_schema, **schemas}.items():
-        if schema is not None:
+        if schema is not None and time.monotonic() < deadline:
             _grammar(vocabulary, OutputPlan(answer_schema=schema), param)
 
 

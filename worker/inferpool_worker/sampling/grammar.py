@@ -1,22 +1,32 @@
 """Token masks from a grammar, by llguidance."""
 
 import copy
+import re
 from typing import Self
 
 import llguidance
 import numpy as np
 from numpy.typing import NDArray
 
+from inferpool_worker.sampling.grammar_trial import CPU_SECONDS, LIMITS, MEMORY_MIB, survives
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import Vocabulary
 
-# Above the library's own, which stop short of 512 tools, or of 1,000 optional properties.
-_LIMITS = llguidance.LLParserLimits(
-    initial_lexer_fuel=8_000_000,
-    step_lexer_fuel=2_000_000,
-    max_items_in_row=10_000,
-    verbose_errors=False,
-)
+_PATTERNS = re.compile(r'"pattern": "|"patternProperties": ')
+# Up to these lengths, a grammar without patterns cannot harm the compiler.
+_HARMLESS, _HARMLESS_WITH_REFERENCES = 64 << 10, 2 << 10
+# Where only one text can follow, the library works all of it out at once, however long it is.
+_NO_FORCING, _LONGEST_FORCED = '%llguidance {"no_forcing": true}\n', 4096
+
+
+def _made_safe(lark: str, param: str) -> str:
+    has_patterns = _PATTERNS.search(lark)
+    harmless = _HARMLESS_WITH_REFERENCES if '"$ref"' in lark else _HARMLESS
+    if (has_patterns or len(lark) > harmless) and not survives(lark):
+        limits = f"{CPU_SECONDS} s or {MEMORY_MIB} MiB"
+        raise invalid(param, f"the schema nests too deeply, or takes over {limits} to compile")
+    strings = lark.replace("\\\\", "_").replace('\\"', "_").split('"')
+    return _NO_FORCING + lark if has_patterns or max(map(len, strings)) > _LONGEST_FORCED else lark
 
 
 class Grammar:
@@ -26,7 +36,7 @@ class Grammar:
         """`param` is the request field to blame when the grammar cannot be enforced."""
         self._param, self._size = param, vocabulary.size
         self._matcher = llguidance.LLMatcher(
-            vocabulary.for_grammars, lark, log_level=0, limits=_LIMITS
+            vocabulary.for_grammars, _made_safe(lark, param), log_level=0, limits=LIMITS
         )
         self.allowed()
 
