@@ -6,7 +6,10 @@ import json
 import time
 from types import SimpleNamespace
 
+import pytest
+
 from inferpool_router.selection import queue
+from inferpool_router.selection.pace import Pace
 from tests.router.harness import IMAGE, TEXT, answering, chat, pool, until
 
 
@@ -109,6 +112,40 @@ async def test_a_request_that_would_outwait_its_hold_time_is_refused_at_once(rig
     assert (refused.error, "would take about" in refused.message) == ((429, "queue_full"), True)
     worker.let_go()
     assert {reply.status for reply in await asyncio.gather(first, *calls)} == {200}
+
+
+async def test_a_lasting_overload_is_refused_at_once_and_a_burst_waits(rig, monkeypatch):
+    router, worker, first = await busy_router(rig)
+    calls, second = [], 0
+    monkeypatch.setattr(queue, "time", SimpleNamespace(monotonic=lambda: second))
+    for second, burst in ((0, 50), (3, 10)):  # noqa: B007
+        calls += [router.begin() for _ in range(burst)]
+        await router.expect_queued(len(calls))
+    second = 6
+    refused = await router.post()
+    assert (refused.error, "twice as fast" in refused.message) == ((429, "queue_full"), True)
+    worker.let_go()
+    assert {reply.status for reply in await asyncio.gather(first, *calls)} == {200}
+    assert (await router.post()).status == 200
+
+
+@pytest.mark.parametrize("served_per_second", [0.2, 5, 500])
+@pytest.mark.parametrize(("times_capacity", "is_overrun"), [(1, False), (10, True)])
+def test_overload_is_told_from_a_long_queue_at_any_speed(
+    served_per_second, times_capacity, is_overrun
+):
+    pace, verdicts = Pace(0), []
+    for _ in range(1000):
+        pace.note_arrival(0)
+    for number in range(1, 5000):
+        pace.note_served(now := number / served_per_second)
+        for _ in range(times_capacity):
+            pace.note_arrival(now)
+        verdicts.append(pace.rate_if_overrun())
+    if is_overrun:
+        assert verdicts[-1] == pytest.approx(served_per_second, rel=0.01)
+    else:
+        assert set(verdicts) == {None}
 
 
 async def test_the_queue_is_bounded_in_bytes(rig):

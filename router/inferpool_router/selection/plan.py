@@ -44,6 +44,11 @@ class Plan:
     def has_ready_worker(self) -> bool:
         return any(group.ready for candidate in self.candidates for group in candidate.groups)
 
+    @property
+    def capacity(self) -> int:
+        """How many requests the ready workers run at once."""
+        return sum(group.capacity for candidate in self.candidates for group in candidate.groups)
+
 
 def visible(catalog: Catalog, allowed: frozenset[str] | None) -> Catalog:
     """The catalog as a tenant sees it, so that no choice or message holds another model."""

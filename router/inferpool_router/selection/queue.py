@@ -9,7 +9,7 @@ import itertools
 import math
 import time
 from bisect import bisect, insort
-from collections import Counter, deque
+from collections import Counter
 from collections.abc import Callable
 from dataclasses import dataclass, field
 
@@ -19,13 +19,11 @@ from inferpool.keys.tenant import Tenant, outranks
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.fleet.pool import Pool
 from inferpool_router.metadata.needs import Needs
+from inferpool_router.selection.pace import Pace
 from inferpool_router.selection.picker import Lease, Picker, PlanKey, plan_key
 from inferpool_router.selection.plan import Plan
 
 LaneKey = tuple[PlanKey, Tenant]
-
-# A lane's pace is judged from this many requests.
-_PACE_SAMPLE = 32
 
 
 @dataclass(eq=False, slots=True)
@@ -53,10 +51,16 @@ class _Waiting:
 
 class Queue:
     def __init__(
-        self, fleet: Fleet, picker: Picker, max_requests: int, max_bytes: int, overfill: bool
+        self,
+        fleet: Fleet,
+        picker: Picker,
+        max_requests: int,
+        max_bytes: int,
+        overfill: bool,
+        overload_wait: float = 10,
     ) -> None:
         """With `overfill`, workers are trusted to share themselves fairly between tenants."""
-        self._overfill = overfill
+        self._overfill, self._overload_wait = overfill, overload_wait
         self._fleet = fleet
         self._picker = picker
         self._max_requests, self._max_bytes = max_requests, max_bytes
@@ -64,8 +68,7 @@ class Queue:
         self.on_held: Callable[[Pool], None] = lambda pool: None
         # A tenant's requests with the same plan wait in one lane, and never behind another plan.
         self._lanes: dict[LaneKey, list[Ticket]] = {}
-        # When each lane's latest requests got a worker.
-        self._served: dict[LaneKey, deque[float]] = {}
+        self._paces: dict[LaneKey, Pace] = {}
         self._clock = itertools.count(1)
         self._waiting: dict[Tenant, _Waiting] = {}
         fleet.on_change.append(self._admit)
@@ -124,17 +127,25 @@ class Queue:
         return max(pool.outage_seconds for pool in pools)
 
     def _refuse_if_hopeless(self, ticket: Ticket) -> None:
-        """A 429 now is better than a 503 once the hold time has passed."""
-        served, plan = self._served.get(ticket.lane, deque()), self._picker.plan(ticket.needs)
-        if len(served) < _PACE_SAMPLE or not plan.has_ready_worker:
+        """A 429 now is better than a 503 later, or than an answer that nobody waits for."""
+        pace, plan = self._paces[ticket.lane], self._picker.plan(ticket.needs)
+        if not plan.has_ready_worker:
             return
-        # The faster half of the sample, so that one pause does not count.
-        half = _PACE_SAMPLE // 2
-        pace = min(served[half - 1] - served[0], served[-1] - served[half]) / (half - 1)
+        pace.note_arrival(time.monotonic())
         ahead = bisect(self._lanes[ticket.lane], ticket.rank, key=lambda t: t.rank)
-        if ahead * pace > self._hold_seconds(plan):
-            message = f"no worker is free, and the queue would take about {ahead * pace:.0f} s"
-            raise ApiError(429, message, code="queue_full", retry_after=math.ceil(pace))
+        hold_seconds, each = self._hold_seconds(plan), pace.seconds_each()
+        if ahead * each > hold_seconds:
+            why = f"the queue would take about {ahead * each:.0f} s"
+        elif (
+            self._overload_wait < hold_seconds
+            and (rate := pace.rate_if_overrun()) is not None
+            and ahead >= max(rate * self._overload_wait, plan.capacity)
+        ):
+            why = "requests arrive more than twice as fast as they are served"
+        else:
+            return
+        message = f"no worker is free, and {why}"
+        raise ApiError(429, message, code="queue_full", retry_after=max(math.ceil(each), 1))
 
     def _make_room(self, ticket: Ticket) -> None:
         """One tenant may fill the queue, but gives up its last places when another needs them."""
@@ -158,7 +169,9 @@ class Queue:
         tenant = ticket.needs.tenant
         ticket.lane = plan_key(ticket.needs), tenant
         ticket.turn = asyncio.get_running_loop().create_future()
-        insort(self._lanes.setdefault(ticket.lane, []), ticket, key=lambda t: t.rank)
+        if ticket.lane not in self._lanes:
+            self._lanes[ticket.lane], self._paces[ticket.lane] = [], Pace(time.monotonic())
+        insort(self._lanes[ticket.lane], ticket, key=lambda t: t.rank)
         self._waiting.setdefault(tenant, _Waiting(next(self._clock)))
         self._count(ticket, +1)
         self._picker.on_room = self._admit
@@ -166,8 +179,7 @@ class Queue:
     def _leave(self, ticket: Ticket) -> None:
         self._lanes[ticket.lane].remove(ticket)
         if not self._lanes[ticket.lane]:
-            del self._lanes[ticket.lane]
-            self._served.pop(ticket.lane, None)
+            del self._lanes[ticket.lane], self._paces[ticket.lane]
         self._count(ticket, -1)
         if not self.length:
             self._picker.on_room = None
@@ -199,8 +211,7 @@ class Queue:
                 lanes = [lane for lane in lanes if lane[0].lane[0] != ticket.lane[0]]
             else:
                 self._waiting[ticket.needs.tenant].turn = next(self._clock)
-                served = self._served.setdefault(ticket.lane, deque(maxlen=_PACE_SAMPLE))
-                served.append(time.monotonic())
+                self._paces[ticket.lane].note_served(time.monotonic())
                 self._settle(ticket, outcome)
                 lanes = [lane for lane in lanes if lane]
 

@@ -1,5 +1,6 @@
 """From an HTTP request to its route and its needs."""
 
+from collections import defaultdict
 from zlib import crc32
 
 from inferpool.errors import ApiError
@@ -16,7 +17,8 @@ from inferpool_router.relay.call import Call
 class Intake:
     def __init__(self, fleet: Fleet) -> None:
         self._fleet = fleet
-        self._reader = BodyReader()
+        # One for each tenant, so that none waits while another's large bodies are read.
+        self._readers = defaultdict[str, BodyReader](BodyReader)
 
     def route(self, path: str) -> Route:
         if route := ROUTES.get(path):
@@ -35,7 +37,8 @@ class Intake:
         headers, body = call.headers, call.body
         await body.receive(call.request, headers.values)
         content_type = headers.values.get(b"content-type", b"")
-        needs = call.needs = await self._reader.needs(body.content, route, content_type)
+        reader = self._readers[tenant.name]
+        needs = call.needs = await reader.needs(body.content, route, content_type)
         call.request_id = headers.request_id(needs.request_id)
         if headers.routing:
             declared = self._fleet.catalog.capability_words
