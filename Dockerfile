@@ -12,7 +12,8 @@ RUN python -m compileall -q -j 0 -x '/(site-packages|test)/' /usr/local/lib/pyth
 ENV UV_COMPILE_BYTECODE=1 UV_SYSTEM_PYTHON=1 UV_NO_CACHE=1 PIP_NO_CACHE_DIR=1 HOME=/tmp
 WORKDIR /opt/inferpool
 COPY pyproject.toml constraints.txt ./
-RUN pip install uv && uv pip install -c constraints.txt -r pyproject.toml && pip uninstall -y uv
+RUN pip install uv && uv pip install -c constraints.txt -r pyproject.toml --extra tracing \
+    && pip uninstall -y uv
 ENTRYPOINT ["inferpool"]
 
 FROM base AS control

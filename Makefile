@@ -4,7 +4,7 @@ INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints co
 # Only the tests use torch, as a reference. pip installs it, so that pip's settings choose the build.
 TORCH := torch==2.13.0
 
-.PHONY: run test lint pins
+.PHONY: run test lint docs pins
 
 run: .venv/product
 	$(BIN)/inferpool up examples/pools.yaml
@@ -17,6 +17,11 @@ lint: .venv
 	$(BIN)/ruff format --check
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The generated pool reference and OpenAPI document. A test fails when either is out of date.
+docs: .venv
+	$(BIN)/python -m scripts.pool_reference
+	$(BIN)/python -m scripts.openapi
 
 # Pins every dependency. Add UPGRADE=--upgrade to move to newer releases.
 pins: .venv/product

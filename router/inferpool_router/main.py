@@ -109,13 +109,18 @@ def _assemble(settings: Settings, discovery: Discovery) -> tuple[Gateway, list[J
     metrics.gauge("body_bytes", "Request bodies in memory.", lambda: budget.used)
     metrics.gauge("body_budget_bytes", "The memory that bodies may take.", lambda: budget.size)
     metrics.gauge("discovery_age_seconds", "How long the API server has been away.", discovery.age)
-    gateway = Gateway(
+    gateway_class, relay_class = Gateway, Relay
+    if settings.otlp_endpoint:
+        from inferpool_router.tracing import traced
+
+        gateway_class, relay_class = traced(settings.otlp_endpoint)
+    gateway = gateway_class(
         settings=settings,
         gate=gate,
         fleet=fleet,
         monitor=monitor,
         picker=picker,
-        relay=Relay(settings, fleet, picker, queue, metrics, budget),
+        relay=relay_class(settings, fleet, picker, queue, metrics, budget),
         pages=Pages(discovery, activity, queue, metrics, offer),
         metrics=metrics,
         activity=activity,

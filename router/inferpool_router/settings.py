@@ -13,6 +13,7 @@ class Settings:
     admin_port: int | None
     drain_seconds: float
     access_log: bool
+    otlp_endpoint: str | None
 
     workers: list[str]
     worker_models: list[str]

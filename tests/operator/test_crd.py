@@ -3,6 +3,7 @@ from pydantic import ValidationError
 
 from inferpool.pool_rules import SPEC_RULES
 from inferpool_operator import crd
+from scripts import pool_reference
 from tests.operator.builders import pool_of
 from tests.operator.specs import BAD_FIELDS, BROKEN_RULES, GOOD_SPECS
 from tests.support import ROOT
@@ -26,11 +27,8 @@ def test_every_field_has_a_description():
     assert [path for path, field in fields(SCHEMA) if not field.get("description")] == []
 
 
-def test_the_manual_has_every_field_of_the_spec():
-    manual = (ROOT / "docs/pools.md").read_text()
-    assert [
-        name for name in SCHEMA["properties"]["spec"]["properties"] if f"`{name}`" not in manual
-    ] == []
+def test_the_committed_reference_is_the_generated_one():
+    assert pool_reference.TARGET.read_text() == pool_reference.document(), "run `make docs`"
 
 
 def test_every_rule_has_an_example():

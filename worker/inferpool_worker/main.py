@@ -37,8 +37,13 @@ def run(flags: dict[str, Any]) -> None:
 
 async def _serve(settings: Settings) -> None:
     started, state, stopping = time.monotonic(), State(settings), stop_signal()
+    app = make_app(state)
+    if settings.otlp_endpoint:
+        from inferpool_worker.tracing import trace
+
+        trace(app, settings.otlp_endpoint)
     runner = web.AppRunner(
-        make_app(state),
+        app,
         access_log=None,
         handler_cancellation=True,
         keepalive_timeout=_KEEP_ALIVE_SECONDS,

@@ -1,5 +1,10 @@
 """What `/metrics` reports. No label comes from a request; tenants come from the key file."""
 
+import collections
+from collections.abc import Iterator
+from contextlib import contextmanager
+from contextvars import ContextVar
+
 from prometheus_client import Counter, Gauge, Histogram, disable_created_metrics
 
 from inferpool_worker.tenancy import CALLER
@@ -18,6 +23,22 @@ class TenantCounter:
 
     def inc(self, amount: int) -> None:
         self._counter.labels(CALLER.get().name).inc(amount)
+        if (counts := _TALLY.get()) is not None:
+            counts[self] += amount
+
+
+_TALLY = ContextVar[collections.Counter[TenantCounter] | None]("tally", default=None)
+
+
+@contextmanager
+def tally() -> Iterator[collections.Counter[TenantCounter]]:
+    """What the current request adds to each TenantCounter."""
+    counts = collections.Counter[TenantCounter]()
+    with_counts = _TALLY.set(counts)
+    try:
+        yield counts
+    finally:
+        _TALLY.reset(with_counts)
 
 
 REQUESTS = Counter(_PREFIX + "requests", "Requests answered.", ["route", "status"])

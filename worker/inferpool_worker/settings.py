@@ -43,6 +43,7 @@ class Settings(BaseModel, frozen=True, extra="forbid"):
     speculate: bool
     shared_draft_mib: int
     drain_seconds: float
+    otlp_endpoint: str | None = None
 
     @field_validator("adapter", mode="before")
     @classmethod

@@ -6,7 +6,16 @@ from typing import Annotated, Any
 import typer
 
 from inferpool import logs
-from inferpool.cli.options import LOOPBACK, DrainSeconds, Format, Host, Keys, Level, Port
+from inferpool.cli.options import (
+    LOOPBACK,
+    DrainSeconds,
+    Format,
+    Host,
+    Keys,
+    Level,
+    OtlpEndpoint,
+    Port,
+)
 from inferpool.names import DEFAULT_DRAIN_SECONDS, ROUTER_PORT
 
 MIB = 1 << 20
@@ -141,10 +150,17 @@ def router(
             None, "INFERPOOL_ACCESS_LOG", "Log every request, not only failures.", "--access-log"
         ),
     ] = False,
+    otlp_endpoint: OtlpEndpoint = None,
     log_level: Level = logs.LogLevel.INFO,
     log_format: Format = logs.LogFormat.AUTO,
 ) -> None:
-    """Send each request to a worker that can serve it. With no --worker, watch the cluster."""
+    """Send each request to a worker that can serve it.
+
+    A worker may be any OpenAI-compatible server. With no --worker, it watches the cluster.
+
+    \b
+      inferpool router --worker http://127.0.0.1:8000 --worker http://127.0.0.1:8001
+    """
     from inferpool_router.main import run
     from inferpool_router.settings import Settings
 
@@ -158,6 +174,7 @@ def router(
             admin_port=admin_port,
             drain_seconds=drain_seconds,
             access_log=access_log or log_level is logs.LogLevel.DEBUG,
+            otlp_endpoint=otlp_endpoint,
             workers=worker or [],
             worker_models=worker_model or [],
             worker_capabilities=worker_capability or [],

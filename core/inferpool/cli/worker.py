@@ -44,10 +44,14 @@ def worker(
         list[str] | None, _option("ADAPTER", "A LoRA adapter.", metavar="NAME=SOURCE")
     ] = None,
     defaults: Annotated[str, _option("DEFAULTS", "A pool's spec.defaults.", metavar="JSON")] = "{}",
-    speech_to_text: Annotated[str | None, _option("SPEECH_TO_TEXT", "", hidden=True)] = None,
-    text_to_speech: Annotated[str | None, _option("TEXT_TO_SPEECH", "", hidden=True)] = None,
+    speech_to_text: Annotated[
+        str | None, _option("SPEECH_TO_TEXT", "Lets a chat model hear.", metavar="SOURCE")
+    ] = None,
+    text_to_speech: Annotated[
+        str | None, _option("TEXT_TO_SPEECH", "Lets a chat model speak.", metavar="SOURCE")
+    ] = None,
     allowed_media_host: Annotated[
-        list[str] | None, _option("ALLOWED_MEDIA_HOST", "", hidden=True)
+        list[str] | None, _option("ALLOWED_MEDIA_HOST", "One that media may be fetched from.")
     ] = None,
     max_concurrency: Annotated[
         int | None, _option("MAX_CONCURRENCY", "Requests run at once. Default: by model.", min=1)
@@ -92,10 +96,17 @@ def worker(
         int, _option("SHARED_DRAFT_MIB", "Finished requests kept for guessing.", min=0)
     ] = 0,
     drain_seconds: options.DrainSeconds = DEFAULT_DRAIN_SECONDS,
+    otlp_endpoint: options.OtlpEndpoint = None,
     log_level: options.Level = logs.LogLevel.INFO,
     log_format: options.Format = logs.LogFormat.AUTO,
 ) -> None:
-    """Run one model behind the OpenAI API."""
+    """Run one model behind the OpenAI API.
+
+    It listens at once, and /ready is 200 when the model is loaded and warm.
+
+    \b
+      inferpool worker --model hf://HuggingFaceTB/SmolLM2-135M-Instruct --name chat
+    """
     flags = dict(locals())
     logs.configure(flags.pop("log_level"), flags.pop("log_format"))
     require_model_libraries()

@@ -23,4 +23,5 @@ def banner(address: str, offers: list[Offer], needs_key: bool) -> str:
         if name := next((m.id for m in models if capability in m.capabilities), None):
             body = shlex.quote(json.dumps({"model": name, **fields}))
             lines.append(f"  curl {address}{route}{key} -d {body}")
+    lines.append(f"  or open {address}/ui")
     return "\n".join([*lines, "", "Ctrl-C stops it."])

@@ -15,7 +15,9 @@ from inferpool_router.discovery.base import Discovery
 from inferpool_router.metrics import Metrics
 from inferpool_router.selection.plan import model_not_found, visible
 from inferpool_router.selection.queue import Queue
+from inferpool_router.server import files
 from inferpool_router.server.activity import Activity
+from inferpool_router.server.pool_rows import pool_rows
 
 Page = Callable[[Tenant], web.Response]
 _MODELS = "/v1/models"
@@ -23,6 +25,10 @@ _MODELS = "/v1/models"
 
 def json_response(value: object) -> web.Response:
     return web.Response(body=msgspec.json.encode(value), content_type="application/json")
+
+
+def _file(path: str) -> Page:
+    return lambda _: files.response(path)
 
 
 class Pages:
@@ -50,7 +56,10 @@ class Pages:
         self.keyless = dict(self.admin)
         if offer:
             self.keyless["/v1/capabilities"] = lambda _: self._capabilities(offer)
-        self._all = {**self.keyless, _MODELS: self._models, "/workers": self._workers}
+        else:
+            self.keyless |= {path: _file(path) for path in (*files.FILES, *files.REDIRECTS)}
+        keyed = {_MODELS: self._models, "/pools": self._pools, "/workers": self._workers}
+        self._all = {**self.keyless, **keyed}
 
     def find(self, path: str) -> Page | None:
         if path.startswith(_MODELS + "/"):
@@ -117,6 +126,10 @@ class Pages:
         return json_response(
             {"workers": workers, "queued": self._queue.length, "discovery_age_seconds": self._age()}
         )
+
+    def _pools(self, tenant: Tenant) -> web.Response:
+        catalog = visible(self._fleet.catalog, tenant.limits.models)
+        return json_response({"pools": pool_rows(catalog, self._queue.held(), self._metrics)})
 
     def _capabilities(self, offer: Offer) -> web.Response:
         self._require_discovery()
