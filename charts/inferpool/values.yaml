@@ -97,6 +97,19 @@ serviceMonitor: # routers and the operator
 podMonitor: # workers and sidecars
   enabled: false
   labels: {}
+prometheusRule: # the alerts of files/alerts.yaml
+  enabled: false
+  labels: {}
+
+# files/dashboard.json in a ConfigMap, with the label by which Grafana's sidecar finds it.
+grafanaDashboard:
+  enabled: false
+  labels: {grafana_dashboard: "1"}
+
+tracing:
+  # An OTLP/HTTP collector for the spans of routers, sidecars and built-in workers,
+  # such as http://otel-collector.monitoring:4318. Changing it rolls every pool.
+  endpoint: ""
 
 # Lets only routers, sidecars and the operator reach the workers.
 networkPolicy:

@@ -44,3 +44,9 @@ spec:
   podMetricsEndpoints: [{port: inferpool-admin}]
 {{- end }}
 {{- end }}
+
+{{- if and .Values.prometheusRule.enabled (.Capabilities.APIVersions.Has "monitoring.coreos.com/v1/PrometheusRule") }}
+{{- include "inferpool.monitor" (dict "root" . "kind" "PrometheusRule" "name" "alerts" "labels" .Values.prometheusRule.labels) }}
+spec:
+  {{- .Files.Get "files/alerts.yaml" | nindent 2 }}
+{{- end }}

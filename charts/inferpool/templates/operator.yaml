@@ -14,10 +14,15 @@
 {{- end }}
 {{- $_ := set $settings "auth" $auth }}
 {{- end }}
+{{- $tracingFlags := list }}
+{{- with .Values.tracing.endpoint }}
+{{- $tracingFlags = list (print "--otlp-endpoint=" .) }}
+{{- $_ := set $settings "workerEnv" (prepend $.Values.workerEnv (dict "name" "INFERPOOL_OTLP_ENDPOINT" "value" .)) }}
+{{- end }}
 {{- $certificate := "" }}
 {{- if .Values.sidecar.enabled }}
 {{- $sidecar := pick .Values.sidecar "namespaces" "resources" }}
-{{- $_ := set $sidecar "args" (concat $namespaceFlags .Values.sidecar.args) }}
+{{- $_ := set $sidecar "args" (concat $namespaceFlags $tracingFlags .Values.sidecar.args) }}
 {{- $_ = set $sidecar "binding" (print (include "inferpool.wideName" .) "-sidecar") }}
 {{- $_ = set $sidecar "operatorUrl" (include "inferpool.operatorUrl" .) }}
 {{- $_ = set $settings "sidecar" $sidecar }}

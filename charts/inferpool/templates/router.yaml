@@ -7,6 +7,9 @@
 {{- if .Values.auth.enabled }}
 {{- $flags = append $flags "--keys=/etc/inferpool/keys/keys.json" }}
 {{- end }}
+{{- with .Values.tracing.endpoint }}
+{{- $flags = append $flags (print "--otlp-endpoint=" .) }}
+{{- end }}
 apiVersion: v1
 kind: Service
 metadata:
