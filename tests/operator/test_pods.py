@@ -161,6 +161,12 @@ def test_a_claim_that_is_also_the_cache_is_one_volume():
     assert mount in pod["containers"][0]["volumeMounts"]
 
 
+@pytest.mark.parametrize("engine", ["vllm", "sglang"])
+def test_args_cannot_take_an_outside_engine_off_loopback(engine):
+    pod = pod_of(VLLM | {"engine": engine, "args": ["--host", "0.0.0.0"]})
+    assert pod["initContainers"][0]["args"][-1] == "--host=127.0.0.1"
+
+
 def test_vllm():
     spec = VLLM | {"gpus": 4, "maxConcurrency": 9, "adapters": [ADAPTER], "extraRoutes": ["/score"]}
     pod = pod_of(spec, commit="abc")

@@ -59,10 +59,12 @@ def container(pool: InferencePool, settings: Settings, commit: str | None) -> Js
         image, flags = settings.images.sglang, engine_flags.sglang(pool, revision)
         # Otherwise each health check generates a token, and takes a second.
         env = _variables(SGLANG_ENABLE_HEALTH_ENDPOINT_GENERATION="0")
+    # The last one counts. `--host 0.0.0.0`, as in most examples, would open a way round the keys.
+    loopback = [f"--host={ENGINE_HOST}" for arg in spec.args if arg.startswith("--host")]
     return common | {
         "image": image,
         "command": [spec.engine, "serve"],
-        "args": [*literal(flags), *spec.args],
+        "args": [*literal(flags), *spec.args, *loopback],
         # PyTorch asks for the user's name, and our user is not in their /etc/passwd.
         "env": [*env, *_variables(USER="inferpool")],
         **_health_probes(pool, settings.workers.startup_seconds),
