@@ -1,18 +1,13 @@
 """Receives a request's body, within the size limit and the memory budget."""
 
-import asyncio
-import zlib
-from collections.abc import Iterator
-
 from aiohttp import StreamReader, web
 
+from inferpool.compression import compression_of, expanded
 from inferpool.errors import ApiError
 from inferpool.slow_callers import keeping_pace
 from inferpool_router.metadata import pieces
 from inferpool_router.metadata.pieces import Pieces
 from inferpool_router.server.memory import MIB, MemoryBudget
-
-_ZLIB_OR_GZIP = 32 + zlib.MAX_WBITS
 
 
 class Body:
@@ -51,7 +46,8 @@ class Body:
             await self._arrive(stream, declared)
         if b"content-encoding" in headers and self.sent:
             self.encoding = headers[b"content-encoding"]
-            self.content = await self._decompress()
+            if compression := compression_of(self.encoding.decode(errors="replace")):
+                self.content = await self._decompress(compression)
 
     def release(self) -> None:
         if charged := self._charged:
@@ -73,30 +69,13 @@ class Body:
         except web.RequestPayloadError:
             raise ApiError(400, "the request body's framing is broken") from None
 
-    async def _decompress(self) -> Pieces:
-        encoding = self.encoding.strip().lower().decode(errors="replace")
-        if encoding in ("", "identity"):
-            return self.sent
-        if encoding not in ("gzip", "x-gzip", "deflate"):
-            message = f"the content encoding {encoding!r} is not supported; use gzip or deflate"
-            raise ApiError(415, message, code="unsupported_encoding")
+    async def _decompress(self, compression: str) -> Pieces:
         content: Pieces = []
-        size, inflater = 0, zlib.decompressobj(_ZLIB_OR_GZIP)
-        try:
-            for pending in _slices(self.sent):
-                while piece := inflater.decompress(pending, MIB):
-                    self._charge(len(piece), size)
-                    pieces.add(content, piece)
-                    size += len(piece)
-                    pending = inflater.unconsumed_tail
-                    await asyncio.sleep(0)
-                if inflater.unused_data:
-                    raise zlib.error("more data follows its end")
-            if not inflater.eof:
-                raise zlib.error("it is cut short")
-        except zlib.error as error:
-            message = f"the request body is not valid {encoding}: {error}"
-            raise ApiError(400, message, code="invalid_encoding") from None
+        size = 0
+        async for piece in expanded(self.sent, compression):
+            self._charge(len(piece), size)
+            pieces.add(content, piece)
+            size += len(piece)
         return content
 
     def _charge(self, more: int, so_far: int) -> None:
@@ -108,9 +87,3 @@ class Body:
     def _too_large(self) -> ApiError:
         message = f"the request body is over this router's limit of {self._limit / MIB:g} MiB"
         return ApiError(413, message, code="payload_too_large")
-
-
-def _slices(body: Pieces) -> Iterator[bytes]:
-    for piece in body:
-        for start in range(0, len(piece), MIB):
-            yield bytes(piece[start : start + MIB])

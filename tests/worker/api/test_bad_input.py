@@ -34,6 +34,17 @@ def test_a_compressed_body_stops_expanding_at_the_limit(qwen):
     assert not qwen.state.body_bytes
 
 
+def test_a_compressed_body_is_read_or_its_fault_is_named(qwen):
+    def post(body, encoding):
+        return qwen.http.post(CHAT, content=body, headers={"Content-Encoding": encoding})
+
+    body = gzip.compress(json.dumps(qwen.body(CHAT)).encode())
+    assert post(body, "gzip").status_code == 200
+    assert "cut short" in post(body[:-9], "gzip").json()["error"]["message"]
+    assert post(body, "br").json()["error"]["code"] == "unsupported_encoding"
+    eventually(lambda: not qwen.state.body_bytes)
+
+
 def test_a_body_that_stalls_gives_up_its_place(qwen, monkeypatch):
     monkeypatch.setattr(slow_callers, "SEND_SECONDS", 0.2)
     with socket.create_connection(("127.0.0.1", qwen.http.base_url.port), timeout=30) as caller:

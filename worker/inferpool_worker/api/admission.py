@@ -5,6 +5,7 @@ import time
 from aiohttp import web
 from aiohttp.typedefs import Handler
 
+from inferpool.compression import compression_of, expanded
 from inferpool.errors import ApiError
 from inferpool.keys.tenant import ANYONE, Tenant, outranks
 from inferpool.slow_callers import keeping_pace
@@ -62,18 +63,28 @@ def _claim_share(tenant: Tenant, has: dict[Tenant, int], more: int, limit: int, 
 
 async def _read_body(request: web.Request, state: State, tenant: Tenant, body: bytearray) -> None:
     declared, held = request.content_length or 0, state.body_bytes
+
+    def keep(chunk: bytes) -> None:
+        _check_size(len(body) + len(chunk))
+        if held.total() + len(chunk) > _ALL_BODIES_BYTES:
+            _claim_share(tenant, held, len(chunk), _ALL_BODIES_BYTES, "memory for bodies")
+        body.extend(chunk)
+        held[tenant] += len(chunk)
+
     _check_size(declared)
     try:
         async with keeping_pace(declared) as arrived:
             async for chunk in request.content.iter_any():
-                _check_size(len(body) + len(chunk))
-                if held.total() + len(chunk) > _ALL_BODIES_BYTES:
-                    _claim_share(tenant, held, len(chunk), _ALL_BODIES_BYTES, "memory for bodies")
-                body += chunk
-                held[tenant] += len(chunk)
+                keep(chunk)
                 arrived(len(chunk))
     except web.RequestPayloadError:
         raise invalid(None, "the body does not match its headers") from None
+    if body and (compression := compression_of(request.headers.get("Content-Encoding", ""))):
+        sent = bytes(body)
+        held[tenant] -= len(body)
+        body.clear()
+        async for chunk in expanded([sent], compression):
+            keep(chunk)
 
 
 def _check_size(size: int) -> None:

@@ -37,7 +37,7 @@ PROTOCOLS = (
 
 
 def make_app(state: State) -> web.Application:
-    app = web.Application(middlewares=[_errors, admission])
+    app = web.Application(middlewares=[_errors, admission], handler_args={"auto_decompress": False})
     app[STATE] = state
     for module in (*PROTOCOLS, status):
         app.add_routes(module.routes)
