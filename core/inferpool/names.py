@@ -14,6 +14,8 @@ KEYS_COPY_OF = f"{GROUP}/copy-of"
 
 WORKER_PORT = 8000
 ROUTER_PORT = 8080
+# Where routers tell the operator of the requests that they hold.
+DEMAND_ROUTE = "/v1/demand"
 
 # On a worker's replies: how many other requests it was running or queueing at that moment.
 LOAD_HEADER = "x-inferpool-load"
@@ -23,3 +25,5 @@ SESSION_HEADER = "x-session-id"
 # How long a request waits for a worker, and a stopping worker for its requests.
 DEFAULT_HOLD_SECONDS = 300
 DEFAULT_DRAIN_SECONDS = 120
+# A pool's share of the requests for a name that several pools serve.
+DEFAULT_WEIGHT = 100

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal, Self
 from pydantic import AfterValidator, BaseModel, ConfigDict, Field, model_validator
 from pydantic.alias_generators import to_camel
 
-from inferpool.names import DEFAULT_DRAIN_SECONDS, DEFAULT_HOLD_SECONDS
+from inferpool.names import DEFAULT_DRAIN_SECONDS, DEFAULT_HOLD_SECONDS, DEFAULT_WEIGHT
 from inferpool.pool_rules import SPEC_RULES
 from inferpool.sources import SOURCE_PATTERN, parse_source
 
@@ -122,7 +122,7 @@ class PoolSpec(Schema):
     """Lets a rollout stop the last ready worker when there is no room to start a new one first."""
     hold_seconds: int = Field(DEFAULT_HOLD_SECONDS, ge=0)
     """How long a request waits in the router for a worker."""
-    weight: int = Field(100, ge=0)
+    weight: int = Field(DEFAULT_WEIGHT, ge=0)
     """The pool's share of traffic among equal pools with the same served name. 0 takes none."""
     adapters: list[Adapter] = Field([], max_length=64)
     """LoRA adapters, each served under its own name."""

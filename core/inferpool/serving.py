@@ -3,8 +3,10 @@
 import asyncio
 import logging
 import os
+import resource
 import signal
 import socket
+from contextlib import suppress
 from typing import cast
 
 from aiohttp import web
@@ -25,6 +27,10 @@ logging.getLogger("aiohttp.server").addFilter(
 
 
 async def listen(runner: web.BaseRunner, host: str, port: int) -> None:
+    # The usual soft limit is 1,024, which a few idle callers could use up.
+    with suppress(ValueError, OSError):
+        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
+        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20), hard))
     site = web.TCPSite(runner, host, port, backlog=BACKLOG)
     try:
         await site.start()

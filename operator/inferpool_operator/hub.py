@@ -21,7 +21,7 @@ class _ModelInfo(msgspec.Struct):
 
 
 async def find_commit(session: aiohttp.ClientSession, model: str, settings: Settings) -> str | None:
-    """Asks with no token, since the operator reads no Secret. Gated models answer, private not."""
+    """Asks with no token, which only the workers are given. Gated models answer, private not."""
     source = parse_source(model)
     if not isinstance(source, HubSource):
         return None

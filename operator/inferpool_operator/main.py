@@ -16,6 +16,7 @@ from prometheus_client.aiohttp import make_aiohttp_handler
 from inferpool.api_server import log_in
 from inferpool.errors import StartupError
 from inferpool.logs import fields
+from inferpool.names import DEMAND_ROUTE
 from inferpool.serving import listen
 from inferpool_operator.controller import Controller
 from inferpool_operator.key_sync import KeySync
@@ -52,7 +53,7 @@ def _application(resync: Resync, demand: DemandEndpoint) -> web.Application:
     app.router.add_get("/live", health)
     app.router.add_get("/ready", health)
     app.router.add_get("/metrics", make_aiohttp_handler())
-    app.router.add_post("/v1/demand", demand.handle)
+    app.router.add_post(DEMAND_ROUTE, demand.handle)
     return app
 
 

@@ -48,7 +48,7 @@ class Offers:
                 url, timeout=_TIMEOUT, raise_for_status=True, allow_redirects=False
             ) as response:
                 offer = msgspec.json.decode(await response.read(), type=Offer)
-        except (aiohttp.ClientError, TimeoutError, msgspec.DecodeError) as error:
+        except (aiohttp.ClientError, TimeoutError, ValueError, RecursionError) as error:
             log.debug("no offer", extra=fields(worker=worker.name, error=repr(error)))
         else:
             self._answers[worker.incarnation] = time.monotonic(), offer

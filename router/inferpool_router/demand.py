@@ -11,6 +11,7 @@ import aiohttp
 
 from inferpool.claims import PoolKey
 from inferpool.logs import fields
+from inferpool.names import DEMAND_ROUTE
 from inferpool_router.fleet.pool import Pool
 from inferpool_router.selection.picker import Picker
 from inferpool_router.selection.queue import Queue
@@ -23,7 +24,7 @@ _MIN_GAP_SECONDS = 0.05
 
 class DemandReporter:
     def __init__(self, url: str, token_file: Path | None, picker: Picker, queue: Queue) -> None:
-        self._url = url.rstrip("/") + "/v1/demand"
+        self._url = url.rstrip("/") + DEMAND_ROUTE
         self._token_file = token_file
         self._picker = picker
         self._queue = queue

@@ -1,19 +1,13 @@
-"""Settings of the process itself: descriptors, the garbage collector and the allocator."""
+"""Settings of the process itself: the garbage collector and the allocator."""
 
 import asyncio
 import ctypes
 import gc
-import resource
-from contextlib import suppress
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
 def tune() -> None:
-    # Each stream takes two descriptors, and the usual soft limit is 1,024.
-    with suppress(ValueError, OSError):
-        hard = resource.getrlimit(resource.RLIMIT_NOFILE)[1]
-        resource.setrlimit(resource.RLIMIT_NOFILE, (min(hard, 1 << 20), hard))
     # Requests free their objects themselves. Collections would only walk over live ones.
     gc.freeze()
     gc.set_threshold(10_000)

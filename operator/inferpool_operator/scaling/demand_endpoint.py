@@ -8,6 +8,7 @@ from typing import Annotated
 import msgspec
 from aiohttp import web
 
+from inferpool.names import GROUP
 from inferpool_operator.kube.api import FAILURES, Api
 from inferpool_operator.kube.cache import Cache
 from inferpool_operator.kube.kinds import ACCESS_REVIEW, POOL, TOKEN_REVIEW
@@ -46,7 +47,7 @@ class DemandEndpoint:
             raise web.HTTPUnauthorized(text="send a service account's token as a bearer token")
         try:
             report = msgspec.json.decode(await request.read(), type=_Report)
-        except msgspec.DecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise web.HTTPBadRequest(text=str(error)) from error
 
         held = {Key(pool.namespace, pool.name): pool.held for pool in report.pools}
@@ -72,8 +73,7 @@ class DemandEndpoint:
             raise web.HTTPUnauthorized(text=f"the token is not valid for the audience {AUDIENCE}")
         user = review["user"]
         if namespace:
-            group = POOL.api_version.partition("/")[0]
-            what = {"verb": "list", "group": group, "resource": POOL.plural, "namespace": namespace}
+            what = {"verb": "list", "group": GROUP, "resource": POOL.plural, "namespace": namespace}
             question = {"user": user["username"], "groups": user.get("groups", [])}
             access = await self._api.review(ACCESS_REVIEW, question | {"resourceAttributes": what})
             if not access.get("allowed"):

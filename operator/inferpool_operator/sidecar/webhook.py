@@ -34,7 +34,7 @@ def application(settings: Settings, sidecar: Sidecar) -> web.Application:
     async def inject(request: web.Request) -> web.Response:
         try:
             asked = msgspec.json.decode(await request.read(), type=_Review).request
-        except msgspec.DecodeError as error:
+        except (ValueError, RecursionError) as error:
             raise web.HTTPBadRequest(text=str(error)) from error
         response = {"uid": asked.uid, **_verdict(asked.object, settings, sidecar)}
         review = {"apiVersion": "admission.k8s.io/v1", "kind": "AdmissionReview"}

@@ -5,9 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Self
 
 from inferpool.claims import Claim, PoolKey
-from inferpool.names import DEFAULT_HOLD_SECONDS
-
-DEFAULT_WEIGHT = 100
+from inferpool.names import DEFAULT_HOLD_SECONDS, DEFAULT_WEIGHT
 
 
 @dataclass(frozen=True, slots=True)

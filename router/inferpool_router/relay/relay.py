@@ -17,8 +17,9 @@ from inferpool_router.relay.call import Call
 from inferpool_router.relay.journal import Allowance
 from inferpool_router.relay.request_bytes import request_bytes
 from inferpool_router.relay.resumption import FIRST_IN_LINE, end_with, keep_to_weights, kept_alive
+from inferpool_router.selection.no_worker import no_worker
 from inferpool_router.selection.picker import Lease, Picker
-from inferpool_router.selection.queue import Queue, Ticket, no_worker
+from inferpool_router.selection.queue import Queue, Ticket
 from inferpool_router.server.memory import MemoryBudget
 from inferpool_router.settings import Settings
 from inferpool_router.upstream.origin import Unreachable

@@ -19,6 +19,7 @@ from inferpool.keys.tenant import Tenant, outranks
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.fleet.pool import Pool
 from inferpool_router.metadata.needs import Needs
+from inferpool_router.selection.no_worker import no_worker, why_waiting
 from inferpool_router.selection.pace import Pace
 from inferpool_router.selection.picker import Lease, Picker, PlanKey, plan_key
 from inferpool_router.selection.plan import Plan
@@ -223,32 +224,10 @@ class Queue:
     def _expire(self, ticket: Ticket) -> None:
         if not ticket.turn.done():
             waited = time.monotonic() - ticket.since
-            why = _why_waiting(self._fleet, self._picker.plan(ticket.needs))
+            why = why_waiting(self._fleet, self._picker.plan(ticket.needs))
             self._settle(ticket, no_worker(waited, why))
 
 
 def _has_begun(ticket: Ticket) -> bool:
     """Whether it is a stream that waits to be resumed."""
     return ticket.needs.weights is not None
-
-
-def no_worker(waited: float, why: str) -> ApiError:
-    message = f"no worker became available within {waited:.0f} s: {why}"
-    return ApiError(503, message, code="no_worker_available", retry_after=5)
-
-
-def _why_waiting(fleet: Fleet, plan: Plan) -> str:
-    if plan.has_ready_worker:
-        return f"every worker of {plan.model!r} is busy"
-    pools = [candidate.pool for candidate in plan.candidates]
-    causes = [
-        f"the pool {pool.name} has no ready worker" + (pool.condition and f" ({pool.condition})")
-        for pool in pools
-    ]
-    keys = {pool.key if pool.claim else None for pool in pools}
-    troubled = [
-        f"{worker.name}: {worker.problem}"
-        for worker in fleet.workers.values()
-        if worker.problem and (not pools or worker.endpoint.pool in keys)
-    ]
-    return "; ".join(causes + troubled[:3]) or "the router has not found any worker yet"

@@ -1,6 +1,5 @@
 """Where every request comes in: it is answered here, explained, or handed to the relay."""
 
-import logging
 import time
 from dataclasses import dataclass
 
@@ -9,14 +8,13 @@ from aiohttp import web
 from inferpool.errors import ApiError
 from inferpool.keys.gate import Gate
 from inferpool.keys.tenant import ANYONE, Tenant
-from inferpool.logs import fields
 from inferpool.names import LOAD_HEADER, REQUEST_ID_HEADER
 from inferpool.serving import error_response
 from inferpool_router.fleet.fleet import Fleet
 from inferpool_router.fleet.monitor import Monitor
 from inferpool_router.metadata.routes import ROUTES, Route
 from inferpool_router.metrics import Metrics
-from inferpool_router.relay.call import CALLER_LEFT, Call
+from inferpool_router.relay.call import Call
 from inferpool_router.relay.relay import Relay
 from inferpool_router.selection.picker import Picker
 from inferpool_router.selection.plan import visible
@@ -26,9 +24,8 @@ from inferpool_router.server.explain import explain
 from inferpool_router.server.intake import Intake
 from inferpool_router.server.memory import MemoryBudget
 from inferpool_router.server.pages import Pages, json_response
+from inferpool_router.server.records import Records, request_id_of
 from inferpool_router.settings import Settings
-
-log = logging.getLogger(__name__)
 
 _EXPLAIN = "/explain"
 
@@ -66,6 +63,7 @@ class Gateway:
 
     def __post_init__(self) -> None:
         self._intake = Intake(self.fleet)
+        self._records = Records(self.fleet, self.metrics, self.settings.access_log)
         self._body_limit = min(self.settings.max_body_bytes, self.budget.largest_body)
         if self.settings.front:
             line = LOAD_HEADER.encode() + b": %d\r\n"
@@ -114,7 +112,7 @@ class Gateway:
             tenant.enter()
         except ApiError as error:
             call.status = error.status
-            self._record(call, tenant, error.code)
+            self._records.add(call, tenant, error.code)
             raise
         return tenant
 
@@ -152,41 +150,15 @@ class Gateway:
         finally:
             activity.requests -= 1
             activity.last_ended = time.monotonic()
-            self._record(call, tenant, refusal)
+            self._records.add(call, tenant, refusal)
 
     async def _look_for_restarts(self, model: str | None) -> None:
         """A worker that has restarted in place has an identity that we have not heard yet."""
         workers = self.fleet.workers.values()
         await self.monitor.refresh(w for w in workers if model is None or model in w.group.models)
 
-    def _record(self, call: Call, tenant: Tenant, refusal: str | None) -> None:
-        if lease := call.lease:
-            labels = lease.model, lease.pool.name, lease.worker.name, call.status
-        else:
-            asked = call.needs.model if hasattr(call, "needs") else None
-            known = asked if asked and asked in self.fleet.catalog.listings else ""
-            labels = known, "", "", call.status
-        self.metrics.requests[labels] += 1
-        if tenant is not ANYONE:
-            self.metrics.tenant_requests[tenant.name, call.status] += 1
-        if call.status >= 400 or self.settings.access_log:
-            details = fields(
-                request_id=_request_id(call),
-                path=call.path[:200],
-                **dict(zip(("model", "pool", "worker", "status"), labels, strict=True)),
-                tenant=tenant.name or None,
-                attempts=call.attempts,
-                seconds=round(time.monotonic() - call.started, 4),
-                error=refusal,
-            )
-            log.log(
-                logging.WARNING if call.status > CALLER_LEFT else logging.INFO,
-                "request",
-                extra=details,
-            )
-
     def _labelled(self, call: Call, response: web.Response) -> web.Response:
-        response.headers[REQUEST_ID_HEADER] = _request_id(call)
+        response.headers[REQUEST_ID_HEADER] = request_id_of(call)
         if call.attempts:
             response.headers["x-inferpool-attempts"] = str(call.attempts)
         if self.settings.front:
@@ -195,11 +167,6 @@ class Gateway:
         if self.activity.draining or not call.request.content.is_eof():
             response.force_close()
         return response
-
-
-def _request_id(call: Call) -> str:
-    call.request_id = call.request_id or call.headers.request_id()
-    return call.request_id.decode(errors="replace")
 
 
 def _require_method(call: Call, *methods: str) -> None:
