@@ -1,6 +1,7 @@
-"""Embeddings and rerank against sentence-transformers."""
+"""Embeddings and rerank against sentence-transformers, in its default fp32 and in bf16."""
 
 import base64
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,36 +12,40 @@ EMBEDDER, RERANKER = "sentence-transformers/all-MiniLM-L6-v2", "cross-encoder/ms
 QUERY = "What happens when an exception is raised in a generator?"
 SHORT = sentences()[:512]
 LONG = [" ".join(SHORT[i : i + 12])[:900] for i in range(0, 512, 8)]
+CASES = {"short": (SHORT, 1), "long": (LONG, 1), "64 callers": (SHORT, 64)}
 
 
-def embed(url: str, peer: SentenceTransformer, case: str, texts: list[str], callers: int) -> None:
+def timed(case: str, ours: Any, peers: dict[str, Any], inputs: list[Any]) -> list[Any]:
+    """A peer gets all inputs in one call, however many callers they come from."""
+    sides = {name: partial(lambda run, _: run(inputs), run) for name, run in peers.items()}
+    return compare(case, len(inputs), "texts/s", ours=ours, **sides)
+
+
+def embed(url: str, peers: dict[str, Any], case: str, texts: list[str], callers: int) -> None:
     inputs: list[Any] = texts if callers > 1 else [texts]
     bodies = [{"input": given, "encoding_format": "base64"} for given in inputs]
-    sides = {"batched": lambda _: peer.encode(texts)}
-    if callers > 1:
-        sides["one_by_one"] = lambda _: [peer.encode(text) for text in texts]
-    replies, expected, *_ = compare(
-        case, len(texts), "texts/s", ours=lambda _: post(url, bodies, callers), **sides
-    )
+    runs = {name: peer.encode for name, peer in peers.items()}
+    replies, expected, rounded = timed(case, lambda _: post(url, bodies, callers), runs, texts)
     data = [base64.b64decode(item["embedding"]) for reply in replies for item in reply["data"]]
-    cosines = (np.frombuffer(b"".join(data), "<f4").reshape(len(texts), -1) * expected).sum(axis=1)
-    print(f"  cosine: mean {cosines.mean():.4f}, worst {cosines.min():.4f}")
+    ours = np.frombuffer(b"".join(data), "<f4").reshape(len(texts), -1)
+    for name, vectors in {"ours": ours, "bf16": rounded}.items():
+        cosines = (vectors * expected).sum(axis=1) / np.linalg.norm(vectors, axis=1)
+        print(f"  {name}: cosine to fp32 {cosines.mean():.4f}, worst {cosines.min():.4f}")
 
 
-def rerank(url: str, peer: CrossEncoder, case: str, texts: list[str], callers: int) -> None:
+def rerank(url: str, peers: dict[str, Any], case: str, texts: list[str], callers: int) -> None:
     groups = [[text] for text in texts] if callers > 1 else [texts]
     bodies, pairs = [{"query": QUERY, "documents": g} for g in groups], [(QUERY, t) for t in texts]
-    sides = {"batched": lambda _: peer.predict(pairs)}
-    if callers > 1:
-        sides["one_by_one"] = lambda _: [peer.predict([pair]) for pair in pairs]
-    replies, expected, *_ = compare(
-        case, len(texts), "texts/s", ours=lambda _: post(url, bodies, callers), **sides
-    )
+    runs = {name: peer.predict for name, peer in peers.items()}
+    replies, expected, rounded = timed(case, lambda _: post(url, bodies, callers), runs, pairs)
     results = [r for reply in replies for r in sorted(reply["results"], key=lambda r: r["index"])]
     scores = np.array([result["relevance_score"] for result in results])
-    errors = np.abs(np.log(scores / (1 - scores)) - expected)
-    shared = len(set(np.argsort(-scores)[:10]) & set(np.argsort(-expected)[:10]))
-    print(f"  logit error: mean {errors.mean():.3f}, worst {errors.max():.3f}; top 10: {shared}")
+    for name, logits in {"ours": np.log(scores / (1 - scores)), "bf16": rounded}.items():
+        errors = np.abs(logits - expected)
+        shared = len(set(np.argsort(-logits)[:10]) & set(np.argsort(-expected)[:10]))
+        print(
+            f"  {name}: logit error {errors.mean():.3f}, worst {errors.max():.3f}; top 10: {shared}"
+        )
 
 
 if __name__ == "__main__":
@@ -49,6 +54,9 @@ if __name__ == "__main__":
         (RERANKER, "rerank", rerank, CrossEncoder),
     ):
         with worker(model) as address:
-            peer = library(model, device="cpu")
-            for name, *case in (("short", SHORT, 1), ("long", LONG, 1), ("64 callers", SHORT, 64)):
-                run(f"{address}/v1/{route}", peer, f"{route}, {name}", *case)
+            peers = {
+                name: library(model, device="cpu", model_kwargs={"dtype": dtype})
+                for name, dtype in (("fp32", "float32"), ("bf16", "bfloat16"))
+            }
+            for name, case in CASES.items():
+                run(f"{address}/v1/{route}", peers, f"{route}, {name}", *case)

@@ -8,7 +8,7 @@ import torch
 import transformers
 
 from tests.support import EMBEDDING_MODEL
-from tests.worker.media.models import EXACT, MINILM, RERANKER, save_random
+from tests.worker.media.models import EXACT, MINILM, RERANKER, SIZES, save_random
 
 EMBED, RERANK = "/v1/embeddings", "/v1/rerank"
 TEXTS = [
@@ -61,8 +61,9 @@ def reranker(worker, device):
     return worker(f"hf://{RERANKER}", device)
 
 
-def test_an_onnx_export_matches_transformers(exported, expected):
-    np.testing.assert_allclose(vectors(exported, TEXTS), expected, atol=2e-4)
+def test_an_onnx_export_matches_transformers(exported, expected, device):
+    tolerance = 2e-4 if device.endswith("cpu") else 2e-3  # CUDA multiplies in TF32
+    np.testing.assert_allclose(vectors(exported, TEXTS), expected, atol=tolerance)
 
 
 def test_safetensors_in_the_default_precision_stay_close(built, expected):
@@ -152,10 +153,7 @@ def test_documents_are_cut_only_on_request(reranker):
 
 
 def tiny_xlm_roberta(model_class, folder):
-    sizes = {"hidden_size": 32, "intermediate_size": 48, "num_attention_heads": 2}
-    config = transformers.XLMRobertaConfig(
-        **sizes, num_hidden_layers=2, num_labels=1, max_position_embeddings=258
-    )
+    config = transformers.XLMRobertaConfig(**SIZES, num_labels=1, max_position_embeddings=258)
     return save_random(model_class, config, folder, tokenizer_of=MINILM)
 
 

@@ -11,6 +11,7 @@ from hypothesis import strategies as st
 
 from inferpool_worker.speech.phonemes import phonemes_of
 from inferpool_worker.speech.phrases import FIRST_LONGEST, LONGEST, Phrases
+from inferpool_worker.speech.tempo import at_speed
 from tests.support import CHAT_MODEL
 from tests.worker.client import CHAT
 from tests.worker.media.files import asking, audio_file, audio_part, recording, samples
@@ -52,9 +53,19 @@ def test_each_format_says_the_text(talker, kind, start):
 
 
 def test_pcm_is_24_khz_and_speed_shortens_it(talker):
-    slow, usual, fast = (speak(talker, response_format="pcm", speed=s) for s in (0.5, 1, 2))
+    slow, usual, fast = (speak(talker, response_format="pcm", speed=s) for s in (0.5, 1, 4))
     assert 2.5 < len(usual) / 2 / RATE < 5.5
-    assert len(slow) > 1.3 * len(usual) > 1.3**2 * len(fast)
+    assert [len(slow) / len(usual), len(usual) / len(fast)] == pytest.approx([2, 4], rel=0.25)
+
+
+@pytest.mark.parametrize("speed", [0.25, 0.5, 0.9, 1.25, 2, 4])
+def test_speed_changes_the_length_and_not_the_pitch(speed):
+    tone = np.sin(np.arange(4 * RATE) * 2 * np.pi * 440 / RATE).astype(np.float32)
+    changed = at_speed(tone, RATE, speed)
+    assert len(changed) == pytest.approx(len(tone) / speed, rel=0.03)
+    pitch = np.abs(np.fft.rfft(changed)).argmax() * RATE / len(changed)
+    assert pitch == pytest.approx(440, abs=5)
+    assert all(len(at_speed(tone[:length], RATE, speed)) for length in (256, RATE // 10 + 1))
 
 
 def test_a_long_text_is_heard_before_it_is_all_spoken(talker):

@@ -12,7 +12,7 @@ import transformers
 from tests.worker.api.test_resumption import resumes_halfway
 from tests.worker.client import CHAT, LEGACY, TOKENS
 from tests.worker.media.files import asking, tensor
-from tests.worker.media.models import EXACT, T5, save_random
+from tests.worker.media.models import EXACT, SEQ2SEQ_SIZES, T5, save_random
 
 TEXTS = [
     "translate English to German: The house is wonderful and the garden is small.",
@@ -135,9 +135,7 @@ def test_gated_t5_at_every_distance(worker, device, tmp_path):
 @pytest.fixture(scope="module")
 def nllb(worker, device, tmp_path_factory):
     folder = tmp_path_factory.mktemp("nllb")
-    sizes = {"layers": 2, "attention_heads": 2, "ffn_dim": 48}
-    both = {f"{side}_{k}": v for side in ("encoder", "decoder") for k, v in sizes.items()}
-    config = transformers.M2M100Config(**both, d_model=32, vocab_size=len(WORDS + LANGUAGES))
+    config = transformers.M2M100Config(**SEQ2SEQ_SIZES, vocab_size=len(WORDS + LANGUAGES))
     model = save_random(transformers.M2M100ForConditionalGeneration, config, folder, spread=0.3)
     pieces = tokenizers.models.Unigram([(word, -1.0) for word in WORDS], unk_id=3)
     tokenizer = tokenizers.Tokenizer(pieces)

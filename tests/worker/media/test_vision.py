@@ -2,6 +2,7 @@
 
 import http.server
 import io
+import itertools
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
@@ -28,21 +29,14 @@ from tests.worker.media.files import (
     video_file,
     video_part,
 )
-from tests.worker.media.models import EXACT, SMOLVLM, save_random
+from tests.worker.media.models import EXACT, SMOLVLM, save_random, tiny_vision_config
 
 RED, BLUE = image_file(disc("red")), image_file(disc("blue"))
 
 
 @pytest.fixture(scope="module")
 def tiny(tmp_path_factory):
-    folder, sizes = tmp_path_factory.mktemp("vlm"), {"hidden_size": 32, "intermediate_size": 48}
-    sizes |= {"num_hidden_layers": 2, "num_attention_heads": 2}
-    config = transformers.Idefics3Config(
-        vision_config=sizes | {"image_size": 64, "patch_size": 8},
-        text_config=sizes | {"model_type": "llama", "vocab_size": 49280, "num_key_value_heads": 1},
-        image_token_id=49190,
-        pad_token_id=2,
-    )
+    folder, config = tmp_path_factory.mktemp("vlm"), tiny_vision_config()
     model = save_random(transformers.Idefics3ForConditionalGeneration, config, folder)
     real = transformers.AutoTokenizer.from_pretrained(SMOLVLM)
     images = transformers.Idefics3ImageProcessorPil(
@@ -115,6 +109,19 @@ def test_the_real_model_sees(worker, device):
         assert said["content"].lower().startswith(colour)
     video = video_part(video_file([disc("green")] * 4))
     assert "green" in real.chat(messages=asking(video, question), max_tokens=8)["content"].lower()
+
+
+def test_a_stream_goes_on_while_a_picture_is_read(worker, device):
+    real = worker(f"hf://{SMOLVLM}", device)
+    endless = real.body(CHAT, stream=True, min_tokens=4000, max_tokens=4000)
+    with real.http.stream("POST", CHAT, json=endless) as stream, ThreadPoolExecutor() as pool:
+        events = filter(None, stream.iter_lines())
+        next(events)
+        picture = asking(image_part(image_file(noise(2048, 512))))
+        other = pool.submit(real.json, CHAT, messages=picture, max_tokens=1)
+        meanwhile = sum(1 for _ in itertools.takewhile(lambda _: not other.done(), events))
+    assert other.result()["usage"]["prompt_tokens"] > 5 * 64
+    assert meanwhile > (30 if device.endswith("cpu") else 1)
 
 
 def test_the_prefix_cache_knows_pictures_by_content(client):

@@ -55,15 +55,18 @@ class Batcher(Generic[Input, Result]):
         while True:
             while not (self._turns and self._inbox.empty()):
                 self._turns.append(self._inbox.get())
+            waiting = (r for r in self._turns if not r.future.done())
             # Tenants take turns too, within a priority.
             self._turns = deque(
-                sorted(self._turns, key=lambda r: (-r.tenant.limits.priority, r.tenant is leader))
+                sorted(waiting, key=lambda r: (-r.tenant.limits.priority, r.tenant is leader))
             )
+            if not self._turns:
+                continue
             leader = self._turns[0].tenant
             self._run_batch(self._next_batch())
             # Requests take turns to lead a batch, so a large one holds up no other.
             self._turns.rotate(-1)
-            self._turns = deque(r for r in self._turns if r.left and not r.future.done())
+            self._turns = deque(r for r in self._turns if r.left)
 
     def _next_batch(self) -> list[tuple[_Request[Input, Result], int]]:
         length = next(iter(self._turns[0].left))

@@ -36,4 +36,5 @@ def built_session(
         raise unsupported("quantization_config is not supported; use the original checkpoint")
     recipe = (files.identity(paths), config, part, precision)
     path = cached_graph(recipe, lambda graph: build(Layers(graph, precision), Checkpoint(paths)))
-    return open_session(path, settings)
+    # CUDA would round the factors of an fp32 product to 10 bits.
+    return open_session(path, settings, use_tf32="0" if settings.precision == "fp32" else "1")

@@ -38,6 +38,6 @@ def load(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEventLoop)
     except subprocess.CalledProcessError:
         raise unsupported(f"{PROGRAM} lacks the language {config['espeak']['voice']}") from None
     voice = Voice(open_session(files.onnx_graph(f"{name}.onnx")[0], settings), config, name)
-    voice.writer("mp3").write(voice.run(greeting, 0, 1), last=True)
+    voice.writer("mp3").write(voice.run(greeting, 0), last=True)
     offered = frozenset({capabilities.SPEECH, capabilities.STREAMING})
     return Served(offered, settings.max_concurrency or _CONCURRENCY, voice=voice)

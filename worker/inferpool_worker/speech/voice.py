@@ -11,6 +11,7 @@ from inferpool_worker.arrays import Floats
 from inferpool_worker.media.audio_writer import AudioWriter
 from inferpool_worker.schema import invalid
 from inferpool_worker.speech.phonemes import phonemes_of
+from inferpool_worker.speech.tempo import at_speed
 
 _OPENAI_VOICES = (
     *("alloy", "ash", "ballad", "cedar", "coral", "echo", "fable", "marin", "nova", "onyx"),
@@ -48,12 +49,12 @@ class Voice:
         loop, sounds = asyncio.get_running_loop(), []
         for start in range(0, len(phonemes), _MOST_PHONEMES):
             part = phonemes[start : start + _MOST_PHONEMES]
-            sounds.append(await loop.run_in_executor(self._thread, self.run, part, speaker, speed))
+            sounds.append(await loop.run_in_executor(self._thread, self.run, part, speaker))
         if not phonemes or phonemes.endswith((".", "!", "?")):
-            sounds.append(np.zeros(int(self.rate * _PAUSE_SECONDS / speed), np.float32))
-        return np.concatenate(sounds)
+            sounds.append(np.zeros(int(self.rate * _PAUSE_SECONDS), np.float32))
+        return await asyncio.to_thread(at_speed, np.concatenate(sounds), self.rate, speed)
 
-    def run(self, phonemes: str, speaker: int, speed: float) -> Floats:
+    def run(self, phonemes: str, speaker: int) -> Floats:
         replaced = (new for old in phonemes for new in self._replacements.get(old, [old]))
         known = [_START, *(phoneme for phoneme in replaced if phoneme in self._ids)]
         ids = [i for phoneme in known for i in self._ids[phoneme] + self._ids[_GAP]]
@@ -61,7 +62,7 @@ class Voice:
         feeds = {
             "input": np.array([ids], np.int64),
             "input_lengths": np.array([len(ids)], np.int64),
-            "scales": np.divide(self._scales, [1, speed, 1], dtype=np.float32),
+            "scales": np.array(self._scales, np.float32),
             "sid": np.array([speaker], np.int64),
         }
         samples: Floats = self._session.run(None, {name: feeds[name] for name in self._inputs})[0]
