@@ -55,6 +55,12 @@ def test_a_damaged_file_is_read_or_refused(kind):
             read(bytes(damaged[: chance.choice([None, None, chance.randrange(len(file))])]))
 
 
+def test_a_title_in_latin_1_does_no_harm():
+    file = audio_file(SOUND)
+    assert b"ISFT" in file
+    listen(file.replace(b"ISFT", b"INAM").replace(b"Lavf", b"Caf\xe9"))
+
+
 def test_the_worker_starts_without_the_media_libraries():
     check = "import sys, inferpool_worker.main; assert not {'av', 'PIL'} & set(sys.modules)"
     subprocess.run([sys.executable, "-c", check], check=True)

@@ -3,7 +3,7 @@
 import io
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import av
 from av.container import InputContainer
@@ -17,6 +17,8 @@ _OPTIONS = {
     "protocol_whitelist": "none",
     "max_streams": "32",
 }
+# Before version 19, PyAV refuses tags that are not UTF-8 unless told otherwise.
+_ODD_TAGS: dict[str, Any] = {"metadata_errors": "ignore"} if av.__version__ < "19" else {}
 MOST_FRAME_PIXELS = 4096 * 2304
 
 
@@ -27,7 +29,7 @@ def opened(data: bytes, param: str, formats: str) -> Iterator[InputContainer]:
         raise invalid(param, "is empty", "invalid_media")
     options = _OPTIONS | {"max_pixels": str(MOST_FRAME_PIXELS)}
     try:
-        with av.open(io.BytesIO(data), "r", options=options, metadata_errors="ignore") as container:
+        with av.open(io.BytesIO(data), "r", options=options, **_ODD_TAGS) as container:
             yield container
     except (av.FFmpegError, ValueError):
         raise invalid(param, f"is damaged, or is not {formats}", "invalid_media") from None
