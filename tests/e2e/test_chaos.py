@@ -106,5 +106,5 @@ def test_no_request_is_lost_or_damaged(faults, release):
     tally = until(lambda: (last := load.tally())["ended"] and last)
     print(f"{'in all':39}", *(f"{tally[verdict]:8}" for verdict in VERDICTS), f"{len(resumed):8}")
     print(f"The slowest answer took {tally['slowest_seconds']} s.")
-    assert tally["problems"] == []
+    assert not tally["problems"], json.dumps(tally["problems"], indent=1)
     assert resumed, "no fault hit a stream, so this run shows nothing"

@@ -118,7 +118,7 @@ async def run(session, flags):
     asyncio.get_running_loop().call_later(LONGEST_SECONDS, stopping.set)
     cases = [(kind, body_of(kind, rng, flags.tokens)) for kind in flags.kinds * CASES_OF_A_KIND]
     expected = await asyncio.gather(*(ask(session, *case, stream=False) for case in cases))
-    tally, problems = Counter(whole=0, failed=0, damaged=0, slowest_seconds=0), []
+    tally, problems = Counter(whole=0, failed=0, damaged=0, slowest_seconds=0), Counter()
 
     async def keep_asking(rng):
         now = asyncio.get_running_loop().time
@@ -135,7 +135,7 @@ async def run(session, flags):
             tally[verdict] += 1
             tally["slowest_seconds"] = max(tally["slowest_seconds"], round(now() - began, 1))
             if verdict != "whole":
-                problems.append(f"{kind} {verdict}: {answer!r}"[:500])
+                problems[f"{kind} {verdict}: {answer!r}"[:500]] += 1
                 await asyncio.sleep(0.1)
 
     callers = asyncio.gather(
@@ -143,7 +143,8 @@ async def run(session, flags):
     )
     while not callers.done():
         await asyncio.wait([callers], timeout=0.5)
-        print(json.dumps({**tally, "problems": problems[:10], "ended": callers.done()}), flush=True)
+        shown = dict(problems.most_common(20))
+        print(json.dumps({**tally, "problems": shown, "ended": callers.done()}), flush=True)
     await callers
 
 
@@ -152,7 +153,7 @@ async def main():
     parser.add_argument("url")
     parser.add_argument("--kinds", nargs="+", choices=ROUTES, default=list(ROUTES))
     parser.add_argument("--callers", type=int, default=16)
-    parser.add_argument("--tokens", type=int, default=48)
+    parser.add_argument("--tokens", type=int, default=96)
     parser.add_argument("--seed", type=int, default=0)
     flags = parser.parse_args()
     headers = {"Authorization": f"Bearer {os.environ.get('API_KEY', '-')}"}
