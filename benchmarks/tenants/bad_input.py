@@ -81,7 +81,7 @@ async def measure(setup: Rig, only: str) -> None:
                     answer = await ask(http, server, setup.keys["good"], HELLO)
                     assert answer.status == 200, answer
                     slowest = max(slowest, answer.seconds)
-                more = peak_megabytes(server) - before
+                more = max(peak_megabytes(server) - before, 0)
                 print(f"{name}, {kind}: {sending.result()}, +{more:.0f} MB; other: {slowest:.2f} s")
 
 

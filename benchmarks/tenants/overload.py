@@ -8,7 +8,7 @@ import time
 from rig import Answer, Rig, ask, chat, percentile, rig, session
 
 CONCURRENCY = 8
-WARM_UP_SECONDS = 3
+WARM_UP_SECONDS, PEAK_SECONDS = 3, 15
 
 
 async def answered(setup: Rig, seconds: float, rate: float | None) -> list[Answer]:
@@ -38,20 +38,20 @@ async def answered(setup: Rig, seconds: float, rate: float | None) -> list[Answe
 
 
 async def measure(setup: Rig, seconds: float) -> None:
-    peak = len(await answered(setup, seconds, None)) / seconds
+    peak = len(await answered(setup, PEAK_SECONDS, None)) / PEAK_SECONDS
     answers = await answered(setup, seconds, 10 * peak)
     good = [answer.seconds for answer in answers if answer.status == 200]
     refused = [1000 * answer.seconds for answer in answers if answer.status == 429]
     rate = len(good) / seconds
     print(f"at capacity: {peak:.1f} answers/s; at ten times: {rate:.1f} ({rate / peak:.0%})")
-    print(f"answers: median {percentile(good, 0.5):.1f} s, longest {max(good):.1f} s")
+    print(f"answers: longest {max(good):.1f} s; the last 50, {percentile(good[-50:], 0.5):.1f} s")
     print(f"429: {len(refused)}; other failures: {len(answers) - len(good) - len(refused)}")
     if refused:
         print(f"429: median {percentile(refused, 0.5):.1f} ms, p99 {percentile(refused, 0.99):.1f}")
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("--seconds", type=float, default=20)
+parser.add_argument("--seconds", type=float, default=60)
 options = parser.parse_args()
 random.seed(0)
 with rig(["tenant"], [f"--max-concurrency={CONCURRENCY}"], []) as running:

@@ -25,8 +25,12 @@ WORDS = ["river", "stone", "light", "green", "small", "house", "water", "night",
 
 @dataclass
 class Server:
-    url: str
+    port: int
     process: psutil.Process
+
+    @property
+    def url(self) -> str:
+        return f"http://127.0.0.1:{self.port}"
 
 
 @dataclass
@@ -43,15 +47,16 @@ def _serving(*arguments: str) -> Iterator[Server]:
     with socket.create_server(("127.0.0.1", 0)) as probe:
         port = probe.getsockname()[1]
     command = [sys.executable, "-m", "inferpool", *arguments, f"--port={port}"]
-    process, url = psutil.Popen(command, stderr=subprocess.DEVNULL), f"http://127.0.0.1:{port}"
+    process = psutil.Popen(command, stderr=subprocess.DEVNULL)
+    server = Server(port, process)
     try:
         for _ in range(3000):
-            with suppress(OSError), urllib.request.urlopen(f"{url}/ready", timeout=5):
+            with suppress(OSError), urllib.request.urlopen(f"{server.url}/ready", timeout=5):
                 break
             if process.poll() is not None:
                 sys.exit(f"it did not start: {' '.join(command)}")
             time.sleep(0.1)
-        yield Server(url, process)
+        yield server
     finally:
         with suppress(psutil.NoSuchProcess):
             process.kill()

@@ -35,7 +35,7 @@ async def bad_request(http: aiohttp.ClientSession, server: Server, key: str) -> 
 
 
 async def stalled_upload(server: Server, key: str) -> None:
-    reader, writer = await asyncio.open_connection("127.0.0.1", int(server.url.split(":")[2]))
+    reader, writer = await asyncio.open_connection("127.0.0.1", server.port)
     head = f"POST {CHAT} HTTP/1.1\r\nhost: h\r\nx-api-key: {key}\r\ncontent-length: 9999\r\n\r\n"
     writer.write(head.encode())
     assert b" 408 " in await reader.readline()
