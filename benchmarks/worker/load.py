@@ -109,3 +109,19 @@ USUAL_CASES: dict[str, Case] = {
     "rewrite": rewrite,
 }
 CASES = USUAL_CASES | {"long-context": lambda run: chat(run, 1, 192, words=4000)}
+
+
+def decoding_speed(url: str, streams: int, prompt_bytes: int, max_tokens: int) -> float:
+    """Tokens a second while all streams are past their prompts and none has ended."""
+
+    async def case(run: Run) -> None:
+        prompts = [run.text(prompt_bytes)[:prompt_bytes] for _ in range(streams)]
+        await asyncio.gather(
+            *(run.generate("completions", max_tokens, prompt=p, **SAMPLED) for p in prompts)
+        )
+
+    run = timed(case, url, random.random())
+    start, end = max(times[1] for times in run.times), min(times[-1] for times in run.times)
+    pieces = [moment for times in run.times for moment in times[1:]]
+    share = sum(start < moment <= end for moment in pieces) / len(pieces)
+    return run.tokens * share / (end - start)

@@ -39,6 +39,12 @@ class HostMemory:
         assert values.flags.c_contiguous
         ctypes.memmove(address, values.ctypes.data, values.nbytes)
 
+    def copy(self, pairs, size):
+        for source, target in pairs:
+            self._check(source, size)
+            self._check(target, size)
+            ctypes.memmove(target, source, size)
+
     def download(self, address, values):
         self._check(address, values.nbytes)
         ctypes.memmove(values.ctypes.data, address, values.nbytes)
@@ -79,7 +85,8 @@ class PagedAttention(OpRun):
     def _run(self, packed, _k, _v, keys, values, starts, past, table, cos, sin, *rest, **options):
         heads, kv_heads, counts = options["num_heads"], options["kv_num_heads"], np.diff(starts)
         block, size = keys.shape[1], keys.shape[3]
-        most_new, longest = rest[-1]
+        most_new, longest, at_least = rest[-1]
+        assert (past + counts).max() >= at_least
         assert counts.max() <= most_new and (past + counts).max() <= longest  # noqa: PT018
         assert longest <= table.shape[1] * block
         rows = np.repeat(np.arange(len(past)), counts)

@@ -20,7 +20,7 @@ GENTLE = {"initializer_range": 0.08}  # keeps 16-bit rounding from growing
 def on_cuda(request, monkeypatch, tmp_path):
     if request.param == "emulated":
         monkeypatch.setattr(loading, "require_cuda", lambda: None)
-        monkeypatch.setattr(runtime, "cuda_has_bf16", lambda: True)
+        monkeypatch.setattr(runtime, "require_flash_attention", lambda: None)
         monkeypatch.setattr(runtime, "open_session", EmulatedSession)
         monkeypatch.setattr(loading.llama, "CudaMemory", HostMemory)
 
@@ -68,8 +68,8 @@ def test_ragged_batches_under_replay(on_cuda, reference):
 
 def test_sequences_share_the_blocks_of_a_prefix(on_cuda, reference):
     with on_cuda() as worker:
-        start = prompt_of(100)
-        assert [worker.cached_tokens(start) for _ in range(2)] == [0, 96]
+        start = prompt_of(300)  # a whole block, which is shared, and a part that is copied
+        assert [worker.cached_tokens(start) for _ in range(2)] == [0, 299]
         prompts = [start + prompt_of(i + 1, i) for i in range(4)]
         assert max(together(lambda prompt: worker.error(reference, prompt, 20), prompts)) < 0.01
 
@@ -78,7 +78,7 @@ def test_preempted_sequences_go_on_where_they_were(on_cuda, reference):
     with on_cuda("--kv-cache-mib", 1) as worker:  # 2,048 tokens
         before = worker.metric("preemptions")
         config = {"seed": 1, "min_tokens": 40}
-        prompts = [prompt_of(150, i) for i in range(12)]
+        prompts = [prompt_of(240, i) for i in range(8)]
         reply = worker.json("/v1/completions", prompt=prompts, max_tokens=40, **config)
         assert worker.metric("preemptions") > before
         alone = [
@@ -123,7 +123,7 @@ def test_beams_and_adapters(on_cuda, reference, tmp_path):
             return worker.error(references[name], prompt_of(20), 10, model=name)
 
         assert max(together(error, list(references))) < 0.02
-        prompt, wanted = prompt_of(21), {"return_log_probs": True}
+        prompt, wanted = prompt_of(245), {"return_log_probs": True}
         for beam in worker.outputs(prompt, 20, wanted, sampling_config={"beam_width": 3}):
             tokens = beam["token_ids"]
             scores = torch.tensor(reference_logits(reference, prompt + tokens)).log_softmax(1)

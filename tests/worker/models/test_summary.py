@@ -8,8 +8,8 @@ import onnxruntime as ort
 import pytest
 
 from inferpool_worker.models.graph import GRAPH_FILE, Graph
-from inferpool_worker.models.summary import Figures, add_summary
-from inferpool_worker.sampling.draw import draw, random_numbers
+from inferpool_worker.models.summary import FIGURES, LIKELIEST, add_summary
+from inferpool_worker.sampling.draw import draw, random_numbers, random_pair
 from inferpool_worker.sampling.fields import Sampling
 from inferpool_worker.sampling.summary import Summary
 
@@ -39,19 +39,21 @@ def test_the_distribution_is_exact(fields, tmp_path):
     sampling = Sampling(temperature=0.8, **fields)
     feeds = {
         "logits": np.tile(logits, (DRAWS, 1)),
-        "inverse_temperature": np.full((DRAWS, 1), 1 / 0.8, np.float32),
-        "random_share": np.float32([[next(random_numbers(1, 0, i))] for i in range(DRAWS)]),
+        "draws": np.float32([(1 / 0.8, *random_pair(1, 0, i)) for i in range(DRAWS)]),
     }
     (summaries,) = ort.InferenceSession(tmp_path / GRAPH_FILE).run(None, feeds)
-    assert Figures(*summaries[0, :5]).likeliest == logits[:TOKENS].argmax()
+    assert summaries[0, LIKELIEST] == logits[:TOKENS].argmax()
     counts = Counter()
     for i, row in enumerate(summaries):
-        summary = Summary(Figures(*row[:5]), SimpleNamespace(summaries=summaries), i)
+        summary = Summary(row[:FIGURES], SimpleNamespace(summaries=summaries), i)
         randoms = random_numbers(1, 0, i)
         if (token := summary.pick(sampling, sampling.top_p, randoms)) is None:
             token = draw(logits[:TOKENS], sampling, sampling.top_p, randoms)
         counts[token] += 1
     expected = exact(logits[:TOKENS], sampling)
     assert counts.keys() <= expected.keys()
-    for token, share in expected.items():
-        assert abs(counts[token] - DRAWS * share) < 4 * (DRAWS * share) ** 0.5 + 2
+    # Rare tokens are counted together, since the bound holds only for large counts.
+    rare = [token for token, share in expected.items() if DRAWS * share < 5]
+    for group in [rare, *([token] for token in expected.keys() - rare)]:
+        mean = DRAWS * sum(expected[token] for token in group)
+        assert abs(sum(counts[token] for token in group) - mean) < 4 * mean**0.5 + 2

@@ -36,6 +36,7 @@ class ScriptedRunner:
 
     def __init__(self, width, eos, slots):
         self.slots, self.blocks = slots, 4 * CONTEXT // BLOCK_TOKENS
+        self.block_tokens = BLOCK_TOKENS
         self._cache = np.zeros((self.blocks, BLOCK_TOKENS), np.int32)  # holds tokens, for KV
         self.background = np.random.default_rng(0).uniform(-1, 1, width).astype(np.float32)
         self.background[-PADDING:] = 3

@@ -7,7 +7,6 @@ from typing import NamedTuple
 from inferpool_worker.api.fields import Controls, Decoding, OpenAiFields
 from inferpool_worker.api.sources import languages_of, source_of, starting_with
 from inferpool_worker.arrays import Tokens, as_tokens
-from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.generation import Beams, Generation
 from inferpool_worker.models.lora import Adapter
 from inferpool_worker.parsing.ending import Ending, LoopDetection
@@ -169,7 +168,7 @@ def _max_tokens(
 ) -> int:
     context = model.context
     if beams:  # all of them must fit in the KV cache together
-        context = min(context, model.runner.blocks // beams.width * BLOCK_TOKENS)
+        context = min(context, model.runner.blocks // beams.width * model.runner.block_tokens)
     room = context - len(prompt)
     if not prompt:
         raise invalid(prompt_param, "is empty")

@@ -14,7 +14,7 @@ from inferpool_worker.generation import Generation
 from inferpool_worker.parsing.transcript import Transcript
 from inferpool_worker.sampling.logprobs import score
 from inferpool_worker.sampling.sampler import Sampler
-from inferpool_worker.sampling.summary import Summary
+from inferpool_worker.sampling.summary import Draw, Summary
 from inferpool_worker.text.vocabulary import Vocabulary
 
 
@@ -50,10 +50,10 @@ class Choice(Task):
         constrained = self._grammar or generation.grammar_after_budget or self._budget is not None
         self._needs_logits = bool(self._scored or constrained or self._sampler.needs_logits)
 
-    def draws(self, count: int) -> list[tuple[float, float]]:
+    def draws(self, count: int) -> list[Draw]:
         return self._draws_from(self._generated, count)
 
-    def _draws_from(self, position: int, count: int) -> list[tuple[float, float]]:
+    def _draws_from(self, position: int, count: int) -> list[Draw]:
         if self._needs_logits:
             return []
         return [self._sampler.draw_at(position + ahead) for ahead in range(count)]

@@ -34,5 +34,10 @@ class CudaMemory:
         self._call("cuMemcpyHtoD", address, values.ctypes.data, values.nbytes)
         self._call("cuCtxSynchronize")  # ONNX Runtime's stream would not wait for the copy
 
+    def copy(self, pairs: list[tuple[int, int]], size: int) -> None:
+        """From each source to its target. The upload before the next run waits for it."""
+        for source, target in pairs:
+            self._call("cuMemcpyDtoD", target, source, size)
+
     def download(self, address: int, values: Array) -> None:
         self._call("cuMemcpyDtoH", values.ctypes.data, address, values.nbytes)

@@ -9,12 +9,14 @@ import numpy as np
 import onnxruntime as ort
 
 from inferpool_worker.arrays import Floats
+from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.engine.runner import Row
 from inferpool_worker.engine.slot_memory import SlotMemory
 from inferpool_worker.models.attention import DecoderShape
 
 
 class ExportRunner:
+    block_tokens = BLOCK_TOKENS
     max_step_tokens = 128
 
     def __init__(

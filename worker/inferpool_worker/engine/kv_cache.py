@@ -1,18 +1,17 @@
 """Which slot and blocks each running sequence holds, and how much of it is already computed."""
 
+import bisect
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from inferpool_worker.arrays import Tokens, as_tokens
-from inferpool_worker.engine.blocks import BLOCK_TOKENS, Block, BlockPool
-from inferpool_worker.engine.runner import Runner
+from inferpool_worker.engine.blocks import Block, BlockPool
+from inferpool_worker.engine.runner import CopiesBlocks, Runner
 from inferpool_worker.engine.slots import Slots
 from inferpool_worker.generation import Generation
 
-
-def blocks_for(tokens: int) -> int:
-    return -(-tokens // BLOCK_TOKENS)
+_WORTH_A_COPY = 16  # tokens
 
 
 def common_length(first: Tokens | bytes, second: Tokens | bytes) -> int:
@@ -32,24 +31,30 @@ class Sequence:
     block_ids: Tokens = field(default_factory=as_tokens)
     published: int = 0  # leading blocks that are in the prefix tree
 
-    def block_tokens(self, index: int, end: int) -> bytes:
-        start = index * BLOCK_TOKENS
-        ids, media = self.tokens[start : min(start + BLOCK_TOKENS, end)], self.generation.media
-        return media.cache_key(start, ids) if media else ids.tobytes()
-
 
 class KvCache:
     def __init__(self, runner: Runner) -> None:
         self.pool = BlockPool(runner.blocks)
+        self._size = runner.block_tokens
         self._memory = runner.slot_memory
+        self._copier = runner if isinstance(runner, CopiesBlocks) else None
         self._slots = Slots(runner.slots, self._memory)
         self._held = 0  # blocks in all sequences, a shared one counted for each
+
+    def blocks_for(self, tokens: int) -> int:
+        return -(-tokens // self._size)
+
+    def _key(self, sequence: Sequence, index: int, end: int) -> bytes:
+        """What the tree knows a block by."""
+        start, media = index * self._size, sequence.generation.media
+        ids = sequence.tokens[start : min(start + self._size, end)]
+        return media.cache_key(start, ids) if media else ids.tobytes()
 
     def cached_blocks(self, sequence: Sequence, limit: int) -> list[Block]:
         """The whole blocks that the tree has for the first `limit` tokens."""
         path, block = [], self.pool.root(sequence.generation.scope)
-        for index in range(limit // BLOCK_TOKENS):
-            if (child := block.children.get(sequence.block_tokens(index, limit))) is None:
+        for index in range(limit // self._size):
+            if (child := block.children.get(self._key(sequence, index, limit))) is None:
                 break
             path.append(block := child)
         return path
@@ -65,7 +70,7 @@ class KvCache:
         self.pool.expire()
         self._share(sequence, self.cached_blocks(sequence, reusable))
         sequence.slot = self._slots.take(sequence.blocks)
-        sequence.computed = sequence.published * BLOCK_TOKENS
+        sequence.computed = sequence.published * self._size
         for index in range(sequence.published):
             self._set_retention(sequence, index)
         if self._memory:
@@ -73,15 +78,30 @@ class KvCache:
             length, block = self._best_partial_block(sequence, reusable)
             self._memory.load(sequence.slot, sequence.published, [block] if length else [])
             sequence.computed += length
+        elif self._copier:
+            length, block = self._best_partial_block(sequence, reusable)
+            if length >= _WORTH_A_COPY:
+                self._continue_from(sequence, block, length)
+
+    def _continue_from(self, sequence: Sequence, block: int, length: int) -> None:
+        """Copy the start of a block into a new one, after the sequence's whole blocks."""
+        if self._copier and length and self.reserve(sequence, sequence.computed + length):
+            # It may have been evicted just now, to become the new one.
+            if block != sequence.block_ids[-1]:
+                self._copier.copy_block(block, sequence.block_ids[-1], length)
+            sequence.computed += length
 
     def _best_partial_block(self, sequence: Sequence, limit: int) -> tuple[int, int]:
-        wanted = sequence.block_tokens(sequence.published, limit)
-        children = self._last_published(sequence).children.values() if wanted else ()
-        alike = (child for child in children if child.tokens[:4] == wanted[:4])
-        return max(((common_length(c.tokens, wanted), c.id) for c in alike), default=(0, 0))
+        wanted = self._key(sequence, sequence.published, limit)
+        children = self._last_published(sequence).children
+        # The longest match is next to it in sorted order.
+        keys = sorted(children)
+        place = bisect.bisect(keys, wanted)
+        nearest = keys[max(place - 1, 0) : place + 1]
+        return max(((common_length(k, wanted), children[k].id) for k in nearest), default=(0, 0))
 
     def reserve(self, sequence: Sequence, length: int) -> bool:
-        missing = blocks_for(length) - len(sequence.blocks)
+        missing = self.blocks_for(length) - len(sequence.blocks)
         if missing > 0 and not self.has_room(missing):
             return False
         for _ in range(missing):
@@ -91,7 +111,7 @@ class KvCache:
 
     def publish(self, sequence: Sequence) -> None:
         """Offer the blocks that have filled up to other sequences."""
-        while (sequence.published + 1) * BLOCK_TOKENS <= sequence.computed:
+        while (sequence.published + 1) * self._size <= sequence.computed:
             if not self._publish_next(sequence):
                 return
 
@@ -100,7 +120,7 @@ class KvCache:
         if sequence.generation.positions is not None or index == len(sequence.blocks):
             return False
         parent, block = self._last_published(sequence), sequence.blocks[index]
-        tokens = sequence.block_tokens(index, sequence.computed)
+        tokens = self._key(sequence, index, sequence.computed)
         if twin := parent.children.get(tokens):
             self.pool.acquire(twin)
             self.pool.release(block)
@@ -121,16 +141,18 @@ class KvCache:
             target.slot = self._slots.take([])
         self._share(target, source.blocks[: source.published])
         target.tokens = source.tokens[:]
-        # Blocks are shared only whole, so the tokens after the last whole one are computed again.
-        target.computed = source.computed if self._memory else target.published * BLOCK_TOKENS
+        # Blocks are shared only whole. What follows them is copied, or else computed again.
+        target.computed = source.computed if self._memory else target.published * self._size
         if self._memory:
             self._memory.copy(source.slot, target.slot, kept, source.computed)
+        elif 0 < (rest := source.computed - target.computed) <= self._size:
+            self._continue_from(target, source.block_ids[source.published], rest)
 
     def close(self, sequence: Sequence) -> None:
         if sequence.slot < 0:
             return
         self.publish(sequence)
-        if self._memory and sequence.computed > sequence.published * BLOCK_TOKENS:
+        if (self._memory or self._copier) and sequence.computed > sequence.published * self._size:
             self._publish_next(sequence)
         self._slots.give_back(sequence.slot, sequence.blocks)
         self._release_blocks(sequence)
@@ -160,7 +182,7 @@ class KvCache:
 
     def _set_retention(self, sequence: Sequence, index: int) -> None:
         retention, prompt = sequence.generation.retention, sequence.generation.prompt
-        if retention and (rule := retention.at(index * BLOCK_TOKENS, len(prompt))):
+        if retention and (rule := retention.at(index * self._size, len(prompt))):
             block, (priority, duration_ms) = sequence.blocks[index], rule
             block.priority = priority
             block.priority_seconds = None if duration_ms is None else duration_ms / 1000

@@ -7,17 +7,20 @@ from typing import NamedTuple
 import numpy as np
 
 from inferpool_worker.arrays import Array
-from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.engine.runner import Row, packed
 
+# Tokens in a block. With fewer, the operator gives up FlashAttention for a kernel that first copies
+# every row's keys and values at the longest row's length, which takes gigabytes in a wide step.
+PAGE_TOKENS = 256
 # A replayed step has fixed shapes, so it is padded to one of these numbers of tokens.
 _TOKEN_BUCKETS = (1, 2, 4, 8, 16, 24, 32, 48, 64, 96, 128, 160, 192, 256, 384, 512)
-_SHORTEST_BUCKET = 1024  # of the longest sequence; the buckets double from here
+_SHORTEST_BUCKET = 512  # of the longest sequence; the buckets double from here
 
 
 class PagedStep(NamedTuple):
     feeds: dict[str, Array]
-    bounds: tuple[int, int]  # on a row's new tokens, and on its length
+    # At most this many new tokens in a row. The longest row has at most, and at least, this many.
+    bounds: tuple[int, int, int]
     replayable: bool
 
 
@@ -29,7 +32,7 @@ def paged_step(rows: Sequence[Row], spare_block: int) -> PagedStep:
     """Padding writes to `spare_block`, which no sequence holds."""
     tokens, starts, wanted = packed(rows)
     longest = length_bucket(max(row.past + len(row.tokens) for row in rows))
-    table = np.full((len(rows) + 1, longest // BLOCK_TOKENS), spare_block, np.int32)
+    table = np.full((len(rows) + 1, longest // PAGE_TOKENS), spare_block, np.int32)
     cells, width = table.reshape(-1).data, table.shape[1]
     for index, row in enumerate(rows):
         blocks = row.blocks[:width]
@@ -54,7 +57,9 @@ def paged_step(rows: Sequence[Row], spare_block: int) -> PagedStep:
         "past_lengths": past,
         "block_table": table,
     }
-    return PagedStep(feeds, (1 if replayable else int(counts.max()), longest), replayable)
+    # The lower bound lets the kernel spread a few long rows over the whole device.
+    lengths = longest, longest // 2 + 1 if longest > _SHORTEST_BUCKET else 0
+    return PagedStep(feeds, (1 if replayable else int(counts.max()), *lengths), replayable)
 
 
 def padded(values: Array, size: int) -> Array:

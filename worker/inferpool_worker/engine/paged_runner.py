@@ -1,23 +1,28 @@
 """Runs our own graph on CUDA. KV and logits stay there, and decode steps replay a CUDA graph."""
 
-from collections.abc import Hashable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from typing import NamedTuple
 
 import numpy as np
 import onnxruntime as ort
 
 from inferpool_worker.arrays import Array, Floats
-from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.engine.device import CudaMemory
-from inferpool_worker.engine.paged_feeds import PagedStep, length_bucket, padded, paged_step
+from inferpool_worker.engine.paged_feeds import (
+    PAGE_TOKENS,
+    PagedStep,
+    length_bucket,
+    padded,
+    paged_step,
+)
 from inferpool_worker.engine.picture_feeds import PictureFeeds
 from inferpool_worker.engine.runner import Answers, Row
 from inferpool_worker.engine.slot_memory import SlotMemory
 from inferpool_worker.models.attention import DecoderShape, cache_names, paged_cache_type
 from inferpool_worker.models.graph import onnx_type
 from inferpool_worker.models.lora import MASK_INPUT, AdapterInputs
-from inferpool_worker.models.summary import SUMMARY_WIDTH, Figures
-from inferpool_worker.sampling.summary import Summary
+from inferpool_worker.models.summary import FIGURES, SUMMARY_WIDTH
+from inferpool_worker.sampling.summary import GREEDY, Summary
 
 _STEP_TOKENS = 1024
 _ALIGNMENT = 256
@@ -52,6 +57,7 @@ class _Call(NamedTuple):
 
 
 class PagedRunner:
+    block_tokens = PAGE_TOKENS
     max_step_tokens = _STEP_TOKENS
     takes_positions = False
     slot_memory: SlotMemory | None = None
@@ -70,7 +76,8 @@ class PagedRunner:
         self._session, self._memory, self._dtype = session, memory, dtype
         self._adapters, self._pictures = adapters, PictureFeeds(session)
         self._vocabulary, tokens = shape.vocabulary, _most_tokens(slots)
-        cache_shape = (blocks + 1, BLOCK_TOKENS, shape.kv_heads, shape.head_size)
+        cache_shape = (blocks + 1, PAGE_TOKENS, shape.kv_heads, shape.head_size)
+        self._token_bytes = shape.kv_heads * shape.head_size * paged_cache_type(dtype).itemsize
         self._caches = {
             names: self._allocate(paged_cache_type(dtype), cache_shape)
             for layer in range(shape.layers)
@@ -81,12 +88,13 @@ class PagedRunner:
         for name, matrix in adapters.stacked(adapters.adapters).items():
             self._matrices[name] = self._allocate(dtype, matrix.shape)
             memory.upload(self._matrices[name].address, matrix.astype(dtype))
-        row_bytes = 4 * length_bucket(shape.context) // BLOCK_TOKENS + _INPUT_BYTES_PER_TOKEN
+        row_bytes = 4 * length_bucket(shape.context) // PAGE_TOKENS + _INPUT_BYTES_PER_TOKEN
         self._staged = np.zeros(tokens * row_bytes, np.uint8)
         self._inputs = memory.allocate(len(self._staged))
         self._logits = memory.allocate(4 * tokens * shape.vocabulary)
         self._summaries = memory.allocate(4 * tokens * SUMMARY_WIDTH)
         self._eager = self._new_call(graph_id=-1)
+        self.before_launch: Callable[[], None] = lambda: None
         self._replayed: dict[Hashable, _Call] = {}
         self.summaries: Floats = np.empty((0, SUMMARY_WIDTH), np.float32)
 
@@ -98,13 +106,14 @@ class PagedRunner:
         step = paged_step(rows, spare_block=self.blocks)
         step.feeds.update(self._other_feeds(rows, step))
         call = self._call(step, self._upload(step.feeds))
+        self.before_launch()
         self._session.run_with_iobinding(call.binding, call.options)
         self.summaries = np.empty((len(step.feeds["wanted"]), SUMMARY_WIDTH), np.float32)
         self._memory.download(self._summaries, self.summaries)
-        figures = self.summaries[:, : len(Figures._fields)].tolist()
+        figures = self.summaries[:, :FIGURES].tolist()
         summed_up = (bool(row.draws) for row in rows for _ in range(row.answers))
         return [
-            Summary(Figures._make(figures[answer]), self, answer) if enough else self.fetch(answer)
+            Summary(figures[answer], self, answer) if enough else self.fetch(answer)
             for answer, enough in enumerate(summed_up)
         ]
 
@@ -113,11 +122,16 @@ class PagedRunner:
         self._memory.download(self._logits + answer * logits.nbytes, logits)
         return logits
 
+    def copy_block(self, source: int, target: int, tokens: int) -> None:
+        size = PAGE_TOKENS * self._token_bytes
+        starts = [place.address for place in self._caches.values()]
+        pairs = [(start + source * size, start + target * size) for start in starts]
+        self._memory.copy(pairs, tokens * self._token_bytes)
+
     def _other_feeds(self, rows: Sequence[Row], step: PagedStep) -> dict[str, Array]:
-        draws = [draw for row in rows for draw in row.draws or [(1.0, 0.0)] * row.answers]
-        draws += [(1.0, 0.0)] * (len(step.feeds["wanted"]) - len(draws))
-        inverse_temperatures, shares = np.array(draws, np.float32).T[:, :, None]
-        feeds = {"inverse_temperature": inverse_temperatures, "random_share": shares}
+        draws = [draw for row in rows for draw in row.draws or [GREEDY] * row.answers]
+        draws += [GREEDY] * (len(step.feeds["wanted"]) - len(draws))
+        feeds: dict[str, Array] = {"draws": np.array(draws, np.float32)}
         if self._adapters.targets:
             owners = [(row.adapter, len(row.tokens)) for row in rows]
             mask = self._adapters.mask(self._adapters.adapters, owners).astype(self._dtype)
@@ -164,4 +178,4 @@ class PagedRunner:
             binding.bind_output(present, kind, 0, *place)
         for name, place in self._matrices.items():
             binding.bind_input(name, kind, 0, *place)
-        return _Call(binding, options, np.zeros(2, np.int32))
+        return _Call(binding, options, np.zeros(3, np.int32))

@@ -8,6 +8,7 @@ from inferpool_worker.engine.choice import Choice
 from inferpool_worker.engine.kv_cache import Sequence
 from inferpool_worker.engine.runner import Answers
 from inferpool_worker.events import Delta
+from inferpool_worker.sampling.summary import Draw
 from inferpool_worker.schema import invalid
 
 
@@ -40,7 +41,7 @@ class ResumedChoice(Choice):
     def draft(self) -> Tokens:
         return as_tokens() if self._replaying else super().draft()
 
-    def draws(self, count: int) -> list[tuple[float, float]]:
+    def draws(self, count: int) -> list[Draw]:
         return self._draws_from(len(self.sequences[0].tokens) - len(self.generation.prompt), count)
 
     def read_given(self, logits: Answers) -> list[Delta]:

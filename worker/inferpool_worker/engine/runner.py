@@ -2,7 +2,7 @@
 
 import math
 from collections.abc import Sequence
-from typing import NamedTuple, Protocol, TypeAlias
+from typing import NamedTuple, Protocol, TypeAlias, runtime_checkable
 
 import numpy as np
 
@@ -10,7 +10,8 @@ from inferpool_worker.arrays import Floats, Ids, Tokens
 from inferpool_worker.engine.slot_memory import SlotMemory
 from inferpool_worker.media.attached import Attached
 from inferpool_worker.models.lora import Adapter
-from inferpool_worker.sampling.summary import Summary
+from inferpool_worker.models.summary import CHECKSUM
+from inferpool_worker.sampling.summary import Draw, Summary
 
 
 class Row(NamedTuple):
@@ -24,8 +25,7 @@ class Row(NamedTuple):
     adapter: Adapter | None = None
     positions: Tokens | None = None
     media: Attached | None = None
-    # For each answer, 1 / temperature and a random share. With them, a summary may be returned.
-    draws: Sequence[tuple[float, float]] = ()
+    draws: Sequence[Draw] = ()  # one for each answer. With them, a summary may be returned
 
 
 Answers: TypeAlias = Floats | list[Floats | Summary]
@@ -34,6 +34,7 @@ Answers: TypeAlias = Floats | list[Floats | Summary]
 class Runner(Protocol):
     slots: int
     blocks: int
+    block_tokens: int
     max_step_tokens: int
     takes_positions: bool
     # Set where attention reads a row for each sequence, and not the blocks themselves.
@@ -43,13 +44,20 @@ class Runner(Protocol):
         """The rows' answers, one after the other. The next run may overwrite them."""
 
 
+@runtime_checkable
+class CopiesBlocks(Protocol):
+    """A runner whose blocks are so long that a part of one is worth reusing."""
+
+    def copy_block(self, source: int, target: int, tokens: int) -> None: ...
+
+
 def whole(answer: Floats | Summary) -> Floats:
     return answer.logits() if isinstance(answer, Summary) else answer
 
 
 def is_finite(answer: Floats | Summary) -> bool:
     if isinstance(answer, Summary):
-        return math.isfinite(answer.figures.checksum)
+        return math.isfinite(answer.figures[CHECKSUM])
     return math.isfinite(answer.max()) and math.isfinite(answer.min())
 
 

@@ -10,12 +10,11 @@ from inferpool.errors import ApiError
 from inferpool_worker import metrics
 from inferpool_worker.arrays import Tokens, as_tokens
 from inferpool_worker.engine.beams import BeamSearch
-from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.engine.choice import Choice
 from inferpool_worker.engine.drafts import FinishedTexts
 from inferpool_worker.engine.fairness import UNCONTESTED, Rank, crowded_out, ranked
 from inferpool_worker.engine.job import Job, Mail
-from inferpool_worker.engine.kv_cache import KvCache, Sequence, blocks_for
+from inferpool_worker.engine.kv_cache import KvCache, Sequence
 from inferpool_worker.engine.resumed_choice import ResumedChoice
 from inferpool_worker.engine.runner import Answers, Row, Runner, is_finite
 from inferpool_worker.engine.task import Task
@@ -60,7 +59,7 @@ class Scheduler:
     """Single-threaded, and free of I/O: `step` returns what is to be sent to whom."""
 
     def __init__(self, runner: Runner, vocabulary: Vocabulary, shared_draft_bytes: int = 0) -> None:
-        self._runner, self._vocabulary = runner, vocabulary
+        self.runner, self._vocabulary = runner, vocabulary
         self.cache = KvCache(runner)
         self._summarised = isinstance(runner, Step)
         self._spare_drafts = 0  # in this step
@@ -139,7 +138,7 @@ class Scheduler:
                 self._fill_slots()
 
     def _fill_slots(self) -> None:
-        free_slots = self._runner.slots - sum(task.slots for task in self._running)
+        free_slots = self.runner.slots - sum(task.slots for task in self._running)
         for task in self._waiting[: 2 * free_slots]:
             if task.slots > free_slots:
                 return
@@ -149,7 +148,7 @@ class Scheduler:
             cached = self.cache.cached_blocks(first, task.reusable(first))
             if self._prefix_is_on_its_way(task, len(cached)):
                 continue
-            needed = sum(blocks_for(len(sequence.tokens) + 1) for sequence in task.sequences)
+            needed = sum(self.cache.blocks_for(len(each.tokens) + 1) for each in task.sequences)
             if self._running and not self.cache.has_room(needed, cached):
                 return
             for sequence in task.sequences:
@@ -161,7 +160,7 @@ class Scheduler:
 
     def _prefix_is_on_its_way(self, task: Task, cached_blocks: int) -> bool:
         """Whether a running prompt is about to compute this one's next block."""
-        sequence, end = task.sequences[0], (cached_blocks + 1) * BLOCK_TOKENS
+        sequence, end = task.sequences[0], (cached_blocks + 1) * self.runner.block_tokens
         return end <= task.reusable(sequence) and any(
             (leader := other.sequences[0]).computed < end <= len(other.generation.prompt)
             and other.generation.scope == task.generation.scope
@@ -171,7 +170,7 @@ class Scheduler:
 
     def _plan(self) -> list[_Share]:
         self._make_room()
-        self._spare_drafts = self._runner.max_step_tokens
+        self._spare_drafts = self.runner.max_step_tokens
         behind = [
             (task, sequence, len(sequence.tokens) - sequence.computed)
             for task in self._running
@@ -183,7 +182,7 @@ class Scheduler:
         if not prompts:
             return shares
         paced = shares or self._wants_short_steps()
-        budget = self._chunk if paced else self._runner.max_step_tokens
+        budget = self._chunk if paced else self.runner.max_step_tokens
         counts = divide(budget, [missing for _, _, missing in prompts])
         chunks = zip(prompts, counts, strict=True)
         return shares + [self._share(task, sequence, n) for (task, sequence, _), n in chunks if n]
@@ -227,7 +226,7 @@ class Scheduler:
     def _run(self, shares: list[_Share]) -> None:
         rows = [_row(share, self._summarised) for share in shares]
         started = time.perf_counter()
-        logits = self._runner.run(rows)
+        logits = self.runner.run(rows)
         self._pace(rows, time.perf_counter() - started)
         end = 0
         for share, row in zip(shares, rows, strict=True):
@@ -252,7 +251,7 @@ class Scheduler:
             wanted = _SHORT_STEP_SECONDS if is_short else STEP_SECONDS
             fitting = int(prompt_tokens * wanted / seconds)
             if seconds > wanted or fitting > self._chunk:
-                self._chunk = max(min(fitting, self._runner.max_step_tokens), 2 * _SMALLEST_CHUNK)
+                self._chunk = max(min(fitting, self.runner.max_step_tokens), 2 * _SMALLEST_CHUNK)
 
     def _advance(self, share: _Share, logits: Answers) -> None:
         task, sequence, new_tokens, draft = share

@@ -6,6 +6,7 @@ import numpy as np
 import onnxruntime as ort
 
 from inferpool_worker.arrays import Array, Floats
+from inferpool_worker.engine.blocks import BLOCK_TOKENS
 from inferpool_worker.engine.picture_feeds import PictureFeeds
 from inferpool_worker.engine.runner import Row, packed
 from inferpool_worker.engine.slot_memory import SlotMemory
@@ -82,6 +83,7 @@ def _feeds(rows: Sequence[Row], bound: range) -> dict[str, Array]:
 
 
 class SlotRunner:
+    block_tokens = BLOCK_TOKENS
     max_step_tokens = 256
     takes_positions = False
 

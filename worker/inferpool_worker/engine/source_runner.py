@@ -30,6 +30,7 @@ def _grouped(groups: Ids, count: int) -> tuple[Ids, Ids]:
 
 
 class SourceRunner:
+    block_tokens = BLOCK_TOKENS
     max_step_tokens = 256
     takes_positions = False
     slot_memory: SlotMemory | None = None

@@ -9,6 +9,7 @@ from inferpool_worker.engine.runner import Answers, whole
 from inferpool_worker.events import Delta
 from inferpool_worker.generation import Generation
 from inferpool_worker.sampling.logprobs import score
+from inferpool_worker.sampling.summary import Draw
 from inferpool_worker.text.vocabulary import Vocabulary
 
 
@@ -73,7 +74,7 @@ class Task(ABC):
     def draft(self) -> Tokens:
         return as_tokens()
 
-    def draws(self, count: int) -> list[tuple[float, float]]:
+    def draws(self, count: int) -> list[Draw]:
         """What a device needs to choose the next tokens. Nothing, where it cannot."""
         return []
 

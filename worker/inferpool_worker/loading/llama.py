@@ -75,7 +75,8 @@ def _start_on_cuda(
     options = {"enable_cuda_graph": "1", "arena_extend_strategy": "kSameAsRequested"}
     session, memory = runtime.open_session(graph, settings, **options), CudaMemory()
     spare = memory.free_bytes() - working_bytes(shape, slot_count(settings))
-    plan = plan_kv(settings, shape, 2 * shape.kv_values_per_token, int(spare * _SHARE_FOR_KV))
+    token_bytes, budget = 2 * shape.kv_values_per_token, int(spare * _SHARE_FOR_KV)
+    plan = plan_kv(settings, shape, token_bytes, budget, PagedRunner.block_tokens)
     shape, dtype = dataclasses.replace(shape, context=plan.context), ACTIVATION_TYPES[precision]
     return PagedRunner(session, memory, shape, dtype, adapters, plan.slots, plan.blocks), shape
 
@@ -85,13 +86,14 @@ def _precision(files: ModelFiles, settings: Settings) -> Precision:
         if settings.precision in ("fp16", "bf16"):
             raise StartupError(f"--precision: {settings.precision} needs --device cuda")
         return "int8" if settings.precision == "auto" else settings.precision
+    runtime.require_flash_attention()
     if settings.precision == "int8":
         raise StartupError("--precision: int8 needs --device cpu")
     if settings.precision != "auto":
         return settings.precision
     config = files.json("config.json")
     trained_in_fp16 = (config.get("dtype") or config.get("torch_dtype")) == "float16"
-    return "fp16" if trained_in_fp16 or not runtime.cuda_has_bf16() else "bf16"
+    return "fp16" if trained_in_fp16 else "bf16"
 
 
 def _graph(

@@ -38,11 +38,17 @@ def slot_count(settings: Settings) -> int:
     return settings.max_concurrency or _SLOTS[settings.device]
 
 
-def plan_kv(settings: Settings, shape: DecoderShape, token_bytes: int, budget: int) -> KvPlan:
+def plan_kv(
+    settings: Settings,
+    shape: DecoderShape,
+    token_bytes: int,
+    budget: int,
+    block_tokens: int = BLOCK_TOKENS,
+) -> KvPlan:
     """`budget` is in bytes, and applies unless the settings name one."""
     budget = settings.kv_cache_mib * MIB if settings.kv_cache_mib else budget
-    blocks = budget // (token_bytes * BLOCK_TOKENS)
-    fitting, context = blocks * BLOCK_TOKENS, settings.max_context or shape.context
+    blocks = budget // (token_bytes * block_tokens)
+    fitting, context = blocks * block_tokens, settings.max_context or shape.context
     if context > shape.context:
         raise StartupError(f"--max-context: the model takes at most {shape.context} tokens")
     if fitting < (settings.max_context or min(context, _FEWEST_TOKENS)):
@@ -76,7 +82,7 @@ def serve_text(
     log.info(
         "context: %d tokens; the KV cache holds %d tokens, for up to %d sequences at once",
         shape.context,
-        runner.blocks * BLOCK_TOKENS,
+        runner.blocks * runner.block_tokens,
         runner.slots,
     )
     engine = Engine(scheduler, loop)

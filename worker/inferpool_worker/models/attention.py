@@ -108,7 +108,7 @@ class PagedAttention(Attention):
         self._graph.input("row_starts", np.int32, ["rows_and_one"])
         self._graph.input("past_lengths", np.int32, ["rows"])
         self._graph.input("block_table", np.int32, ["rows", "row_blocks"])
-        self._graph.input("length_bounds", np.int32, [2])
+        self._graph.input("length_bounds", np.int32, [3])
 
     def attend(self, layer: int, qkv: str, window: int | None) -> str:
         graph, shape = self._graph, self._shape

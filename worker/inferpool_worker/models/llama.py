@@ -151,11 +151,15 @@ class LlamaBuilder:
 
     def _normalise_heads(self, layer: int, qkv: str) -> str:
         graph, shape, epsilon = self._graph, self._config.shape, self._config.epsilon
-        heads = graph.reshape(qkv, 0, -1, shape.head_size)
-        queries, keys, values = graph.split(heads, shape.heads, *[shape.kv_heads] * 2, axis=1)
-        queries = self._layers.rms_norm(queries, self._gain(layer, "self_attn.q_norm"), epsilon)
-        keys = self._layers.rms_norm(keys, self._gain(layer, "self_attn.k_norm"), epsilon)
-        return graph.reshape(graph.apply("Concat", queries, keys, values, axis=1), 0, -1)
+        # Split along the last axis: CUDA's kernel for the others cannot be replayed.
+        widths = (heads * shape.head_size for heads in (shape.heads, *[shape.kv_heads] * 2))
+        *parts, values = graph.split(qkv, *widths, axis=1)
+        normalised = []
+        for part, norm in zip(parts, ("self_attn.q_norm", "self_attn.k_norm"), strict=True):
+            heads = graph.reshape(part, 0, -1, shape.head_size)
+            heads = self._layers.rms_norm(heads, self._gain(layer, norm), epsilon)
+            normalised.append(graph.reshape(heads, 0, -1))
+        return graph.apply("Concat", *normalised, values, axis=1)
 
     def _feed_forward(self, layer: int, value: str) -> str:
         gate = self._project(layer, value, "mlp.gate_proj")

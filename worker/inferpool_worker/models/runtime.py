@@ -15,7 +15,7 @@ from inferpool_worker.models.graph import serialized
 from inferpool_worker.settings import Settings
 
 _CUDA = "CUDAExecutionProvider"
-_FIRST_GENERATION_WITH_BF16 = 8
+_AMPERE = 8
 
 
 def _no_cuda(reason: str) -> StartupError:
@@ -42,12 +42,13 @@ def require_cuda() -> None:
     ort.preload_dlls()
 
 
-def cuda_has_bf16() -> bool:
+def require_flash_attention() -> None:
     from cuda.bindings.driver import CUdevice_attribute
 
     major = CUdevice_attribute.CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR
     (generation,) = cuda_driver("cuDeviceGetAttribute", major, 0)
-    return bool(generation >= _FIRST_GENERATION_WITH_BF16)
+    if generation < _AMPERE:
+        raise _no_cuda(f"this model needs compute capability 8.0, and the GPU has {generation}.x")
 
 
 @functools.cache

@@ -3,7 +3,7 @@
 `sampling/summary.py` reads the result. Every operator here can be replayed in a CUDA graph.
 """
 
-from typing import NamedTuple
+from collections.abc import Iterator
 
 import numpy as np
 
@@ -13,18 +13,14 @@ SHORTLIST = 64  # the likeliest tokens that a summary lists
 _DRAW_GROUP = 256
 _RANK_GROUP = 32
 
-
-class Figures(NamedTuple):
-    """The first columns of a summary. The shortlist's logits follow, and then its tokens."""
-
-    checksum: float  # not finite when any logit is not
-    likeliest: float
-    drawn: float  # at the row's temperature, with no filter
-    drawn_weight: float  # its probability over that of the likeliest
-    share_above: float  # the probability of the tokens that rank above it
-
-
-SUMMARY_WIDTH = len(Figures._fields) + 2 * SHORTLIST
+# The columns of a summary: a sum that is not finite when any logit is not; the likeliest token;
+# the draws; the shortlist's logits; and its tokens. A draw is made at the row's temperature, with
+# no filter. Its columns are the token, its probability over that of the likeliest, and the
+# probability of the tokens that rank above it.
+CHECKSUM, LIKELIEST, FIRST_DRAW, DRAW_WIDTH = 0, 1, 2, 3
+DRAWS = 2  # with one, top_p 0.9 would send a tenth of all rows to the host
+FIGURES = FIRST_DRAW + DRAWS * DRAW_WIDTH
+SUMMARY_WIDTH = FIGURES + 2 * SHORTLIST
 
 
 class _Builder:
@@ -66,18 +62,22 @@ class _Builder:
         values, columns = self._top(self._take(logits, candidates))
         return values, self._take(candidates, columns)
 
-    def _draw(self, weights: str, share: str) -> tuple[str, str]:
-        """The token at which the running sum passes this share of the total, and the total."""
+    def _draws(self, weights: str, width: int, shares: list[str]) -> Iterator[str]:
+        """For each share, the columns of the token at which the running sum passes it."""
         op = self._op
         sums = self._reduce("ReduceSum", self._graph.reshape(weights, 0, -1, _DRAW_GROUP), 2)
         running = self._running_sum(sums)
-        total = self._reduce("ReduceMax", running)
-        target = op("Mul", share, total)
-        group = self._first_above(running, target)
-        rest = op("Sub", target, self._take(op("Sub", running, sums), group))
-        members = self._members(group, _DRAW_GROUP)
-        place = self._first_above(self._running_sum(self._take(weights, members)), rest)
-        return self._take(members, place), total
+        total, before = self._reduce("ReduceMax", running), op("Sub", running, sums)
+        for share in shares:
+            target = op("Mul", share, total)
+            group = self._first_above(running, target)
+            rest = op("Sub", target, self._take(before, group))
+            members = self._members(group, _DRAW_GROUP)
+            place = self._first_above(self._running_sum(self._take(weights, members)), rest)
+            drawn = self._take(members, place)
+            weight, token = self._take(weights, drawn), self._graph.cast(drawn, np.float32)
+            above = self._weight_above(weights, width, token, weight)
+            yield from (token, weight, op("Div", above, total))
 
     def _weight_above(self, weights: str, width: int, token: str, weight: str) -> str:
         """Among equals, the lower id ranks above."""
@@ -89,22 +89,18 @@ class _Builder:
 
     def build(self, raw: str, tokens: int) -> None:
         graph, op = self._graph, self._op
-        inverse_temperature = graph.input("inverse_temperature", np.float32, ["answers", 1])
-        share = graph.input("random_share", np.float32, ["answers", 1])
+        draws = graph.input("draws", np.float32, ["answers", 1 + DRAWS])
+        inverse_temperature, *shares = graph.split(draws, *[1] * (1 + DRAWS), axis=1)
         width = max(-(-tokens // _DRAW_GROUP) * _DRAW_GROUP, SHORTLIST * _RANK_GROUP)
         known = op("Slice", raw, graph.integers(0), graph.integers(tokens), graph.integers(1))
         logits = op("Pad", known, graph.integers(0, 0, 0, width - tokens), self._number(-1e30))
         shifted = op("Sub", logits, self._reduce("ReduceMax", logits))
         weights = op("Exp", op("Mul", shifted, inverse_temperature))
-        drawn, total = self._draw(weights, share)
-        weight, drawn = self._take(weights, drawn), graph.cast(drawn, np.float32)
         best_logits, best_tokens = self._shortlist(logits)
         columns = [
             self._reduce("ReduceSum", raw),
             graph.cast(op("ArgMax", logits, axis=1), np.float32),
-            drawn,
-            weight,
-            op("Div", self._weight_above(weights, width, drawn, weight), total),
+            *self._draws(weights, width, shares),
             best_logits,
             graph.cast(best_tokens, np.float32),
         ]

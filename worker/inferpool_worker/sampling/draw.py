@@ -15,6 +15,13 @@ GREEDY_BELOW = 1e-5
 _GROUP = 256
 
 
+def random_pair(seed: int, choice: int, position: int) -> tuple[float, float]:
+    """For a device: exact in float32, and independent of `random_numbers`."""
+    state = struct.pack("<QQQ", seed % 2**64, choice, position)
+    bits = int.from_bytes(hashlib.blake2b(state, digest_size=6).digest())
+    return (bits >> 24) / 2**24, bits % 2**24 / 2**24
+
+
 def random_numbers(seed: int, choice: int, position: int) -> Iterator[float]:
     """Uniform in [0, 1), and a function of the arguments alone."""
     state = struct.pack("<QQQ", seed % 2**64, choice, position)

@@ -8,8 +8,8 @@ from numpy.typing import NDArray
 from inferpool_worker.arrays import Floats, Ids, Tokens
 from inferpool_worker.generation import Generation
 from inferpool_worker.sampling import penalties, repeats
-from inferpool_worker.sampling.draw import GREEDY_BELOW, draw, random_numbers
-from inferpool_worker.sampling.summary import Summary
+from inferpool_worker.sampling.draw import GREEDY_BELOW, draw, random_numbers, random_pair
+from inferpool_worker.sampling.summary import GREEDY, Draw, Summary
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import Vocabulary
 
@@ -81,12 +81,10 @@ class Sampler:
         """Whether a summary of them is too little to choose from."""
         return bool(self._always_adjusts or self._sampling.min_tokens or self._sampling.top_n_sigma)
 
-    def draw_at(self, position: int) -> tuple[float, float]:
-        """What a device draws with: 1 / temperature, and a random share."""
+    def draw_at(self, position: int) -> Draw:
         if self._sampling.temperature < GREEDY_BELOW:
-            return 1.0, 0.0
-        randoms = random_numbers(self._seed, self._choice, position)
-        return 1 / self._sampling.temperature, next(randoms)
+            return GREEDY
+        return 1 / self._sampling.temperature, *random_pair(self._seed, self._choice, position)
 
     def pick_from(self, summary: Summary, position: int) -> int:
         randoms = random_numbers(self._seed, self._choice, position)
