@@ -51,7 +51,7 @@ def pick_cost() -> None:
             fleet.update([], endpoints, Pool(name="p", hold_seconds=0, outage_seconds=0))
             for worker in fleet.workers.values():
                 fleet.admit(worker, Offer((OfferedModel("m", ("chat",)),)))
-            picker = Picker(fleet, POLICY_CLASSES[policy], sticky=True)
+            picker = Picker(fleet, POLICY_CLASSES[policy])
             leases = [picker.pick(needs) for needs in requests[: 8 * count]]
             start = time.process_time()
             for number, needs in enumerate(requests):

@@ -10,8 +10,7 @@ import aiohttp
 from yarl import URL
 
 from inferpool.errors import StartupError
-
-SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
+from inferpool.names import SERVICE_ACCOUNT_DIR
 
 
 @dataclass(frozen=True)

@@ -1,5 +1,7 @@
 """Names that more than one component must agree on."""
 
+from pathlib import Path
+
 GROUP = "inferpool.dev"
 VERSION = "v1alpha1"
 API_VERSION = f"{GROUP}/{VERSION}"
@@ -11,6 +13,8 @@ POOL_LABEL = f"{GROUP}/pool"
 
 # On the operator's copies of the Secret of API keys. Holds the namespace of the original.
 KEYS_COPY_OF = f"{GROUP}/copy-of"
+
+SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 
 WORKER_PORT = 8000
 ROUTER_PORT = 8080

@@ -8,13 +8,12 @@ from contextlib import asynccontextmanager
 import uvloop
 from aiohttp import web
 
-from inferpool import slow_callers
+from inferpool import memory, slow_callers
 from inferpool.api_server import log_in
 from inferpool.errors import StartupError
 from inferpool.keys.gate import Gate
 from inferpool.logs import fields
 from inferpool.serving import listen, stop_signal
-from inferpool_router import process
 from inferpool_router.demand import DemandReporter
 from inferpool_router.discovery.base import Discovery
 from inferpool_router.discovery.cluster import ClusterDiscovery
@@ -49,8 +48,8 @@ def run(settings: Settings) -> None:
 async def _serve(settings: Settings) -> None:
     stopping = stop_signal()
     async with serving(settings, await find_discovery(settings)) as activity:
-        process.tune()
-        recycling = asyncio.create_task(process.recycle_memory())
+        memory.collect_rarely()
+        recycling = asyncio.create_task(memory.recycle())
         await stopping.wait()
         log.info("draining", extra=fields(requests=activity.requests))
         await activity.drain(settings.drain_seconds, linger=settings.front is not None)
@@ -102,8 +101,15 @@ def _assemble(settings: Settings, discovery: Discovery) -> tuple[Gateway, list[J
         max_queue = min(max_queue, 2 * offer.max_concurrency)
     budget = MemoryBudget(settings.body_memory_bytes or default_budget())
     monitor = Monitor(fleet, discovery.inspect, discovery.probe_seconds)
-    picker = Picker(fleet, POLICIES[settings.policy], sticky=settings.policy == "prefix")
-    queue = Queue(fleet, picker, max_queue, budget.size // 2, overfill=offer is None)
+    picker = Picker(fleet, POLICIES[settings.policy])
+    queue = Queue(
+        fleet,
+        picker,
+        max_queue,
+        budget.size // 2,
+        settings.overload_wait_seconds,
+        overfill=offer is None,
+    )
     gate = Gate(settings.keys) if settings.keys else None
     metrics = Metrics(fleet, queue, gate)
     metrics.gauge("body_bytes", "Request bodies in memory.", lambda: budget.used)

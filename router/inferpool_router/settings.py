@@ -33,5 +33,6 @@ class Settings:
     max_attempts: int
     request_timeout: float | None
     max_queue: int
+    overload_wait_seconds: float
     max_body_bytes: int
     body_memory_bytes: int | None

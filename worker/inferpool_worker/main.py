@@ -12,7 +12,7 @@ from typing import Any
 import uvloop
 from aiohttp import web
 
-from inferpool import slow_callers
+from inferpool import memory, slow_callers
 from inferpool.serving import listen, stop_signal
 from inferpool_worker import loading
 from inferpool_worker.api.app import make_app
@@ -60,6 +60,7 @@ async def _serve(settings: Settings) -> None:
     await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     if loaded.done():
         state.become_ready(*loaded.result())
+        chores.append(asyncio.create_task(memory.recycle(lambda: state.load().idle_seconds > 2)))
         address, seconds = f"http://{settings.host}:{settings.port}", time.monotonic() - started
         log.info("serving %s at %s after %.1f s", ", ".join(state.names), address, seconds)
         await stopped

@@ -16,10 +16,9 @@ from inferpool.cli.options import (
     OtlpEndpoint,
     Port,
 )
-from inferpool.names import DEFAULT_DRAIN_SECONDS, ROUTER_PORT
+from inferpool.names import DEFAULT_DRAIN_SECONDS, ROUTER_PORT, SERVICE_ACCOUNT_DIR
 
 MIB = 1 << 20
-SERVICE_ACCOUNT_DIR = Path("/var/run/secrets/kubernetes.io/serviceaccount")
 STATIC, CLUSTER, LIMITS = "Static workers", "In a cluster", "Routing and limits"
 
 
@@ -112,7 +111,10 @@ def router(
         _option(CLUSTER, "INFERPOOL_OPERATOR_TOKEN_FILE", "The bearer token for --operator-url."),
     ] = None,
     policy: Annotated[
-        str, _option(LIMITS, "INFERPOOL_POLICY", "prefix, least_request, round_robin or random.")
+        str,
+        _option(
+            LIMITS, "INFERPOOL_POLICY", "How to choose among equal workers, such as least_request."
+        ),
     ] = "prefix",
     max_attempts: Annotated[
         int,
@@ -130,6 +132,15 @@ def router(
     max_queue: Annotated[
         int, _option(LIMITS, "INFERPOOL_MAX_QUEUE", "How many requests may wait.", min=0)
     ] = 4096,
+    overload_wait_seconds: Annotated[
+        float,
+        _option(
+            LIMITS,
+            "INFERPOOL_OVERLOAD_WAIT_SECONDS",
+            "In a lasting overload, a request that would wait longer gets 429.",
+            min=0,
+        ),
+    ] = 10,
     max_body_mib: Annotated[
         int,
         _option(LIMITS, "INFERPOOL_MAX_BODY_MIB", "The largest body, after decompression.", min=1),
@@ -191,6 +202,7 @@ def router(
             max_attempts=max_attempts,
             request_timeout=request_timeout,
             max_queue=max_queue,
+            overload_wait_seconds=overload_wait_seconds,
             max_body_bytes=max_body_mib * MIB,
             body_memory_bytes=body_memory_mib and body_memory_mib * MIB,
         )

@@ -142,5 +142,7 @@ class Group:
 
 
 class Policy(Protocol):
+    """With a class attribute `sticky = True`, a conversation also keeps to one of equal pools."""
+
     def pick(self, model: str, affinity: int | None) -> Worker:
         """One of the group's open workers. There is at least one."""

@@ -47,11 +47,10 @@ def plan_key(needs: Needs) -> PlanKey:
 
 
 class Picker:
-    def __init__(self, fleet: Fleet, policy: Callable[[Group], Policy], sticky: bool) -> None:
-        """With `sticky`, a conversation also keeps to one of several equal pools."""
+    def __init__(self, fleet: Fleet, policy: Callable[[Group], Policy]) -> None:
         self._fleet = fleet
         self._policy = policy
-        self._sticky = sticky
+        self._sticky: bool = getattr(policy, "sticky", False)
         self._plans: dict[PlanKey, Plan] = {}
         self._throttled: set[Worker] = set()
         self.spilled: Counter[PoolKey] = Counter()

@@ -57,8 +57,9 @@ class Queue:
         picker: Picker,
         max_requests: int,
         max_bytes: int,
+        overload_wait: float,
+        *,
         overfill: bool,
-        overload_wait: float = 10,
     ) -> None:
         """With `overfill`, workers are trusted to share themselves fairly between tenants."""
         self._overfill, self._overload_wait = overfill, overload_wait

@@ -22,6 +22,8 @@ Ring = tuple["array[int]", list[Worker]]
 
 
 class Prefix:
+    sticky = True
+
     def __init__(self, group: Group) -> None:
         self._group = group
         self._fallback = LeastRequest(group)

@@ -1,20 +1,21 @@
-"""Settings of the process itself: the garbage collector and the allocator."""
+"""Tuning of the garbage collector and the allocator, so that a burst leaves no memory behind."""
 
 import asyncio
 import ctypes
 import gc
+from collections.abc import Callable
 
 _M_TRIM_THRESHOLD, _M_MMAP_THRESHOLD = -1, -3
 
 
-def tune() -> None:
-    # Requests free their objects themselves. Collections would only walk over live ones.
+def collect_rarely() -> None:
+    """Requests free their objects themselves. Collections would only walk over live ones."""
     gc.freeze()
     gc.set_threshold(10_000)
 
 
-async def recycle_memory() -> None:
-    """Reuse freed memory for a second, then return it to the system.
+async def recycle(is_due: Callable[[], bool] = lambda: True) -> None:
+    """Reuse freed memory, and return it to the system in each second in which that is due.
 
     Left alone, glibc maps fresh pages for most large bodies, and faulting those in costs more
     than all else that is done with them. It also keeps what a burst of small ones has left.
@@ -26,4 +27,5 @@ async def recycle_memory() -> None:
     libc.mallopt(_M_TRIM_THRESHOLD, 64 << 20)
     while True:
         await asyncio.sleep(1)
-        libc.malloc_trim(0)
+        if is_due():
+            libc.malloc_trim(0)
