@@ -148,9 +148,9 @@ def test_a_stream_speaks_sentence_by_sentence(talker):
     deltas = [chunk["choices"][0]["delta"] for chunk in chunks]
     text = "".join(delta.get("content", "") for delta in deltas)
     assert "".join(delta["audio"]["transcript"] for delta in deltas) == text
-    sounds = [base64.b64decode(d["audio"]["data"]) for d in deltas if "data" in d["audio"]]
+    sounds = [delta["audio"]["data"] for delta in deltas if "data" in delta["audio"]]
     assert len(sounds) > 1
-    assert "capital" in heard(talker, from_pcm(b"".join(sounds)))
+    assert "capital" in heard(talker, from_pcm(base64.b64decode("".join(sounds), validate=True)))
     assert deltas[-1]["audio"]["id"]
 
 

@@ -18,6 +18,7 @@ if TYPE_CHECKING:
     from inferpool_worker.speech.voice import Voice
 
 _ID_SECONDS = 10 * 365 * 86_400  # an id holds its transcript, so it never really expires
+_WHOLE_BYTES = 6  # whole samples, and no padding: OpenAI's SDK joins the deltas as base64
 
 
 class SpokenReply(ChatReply):
@@ -56,7 +57,9 @@ class SpokenReply(ChatReply):
         if (choice := super().choice(delta, streamed=streamed)) is None:
             return None
         audio: dict[str, object] = {"transcript": delta.text(Part.CONTENT)}
-        data, self._unsent[delta.index] = self._unsent[delta.index], b""
+        unsent = self._unsent[delta.index]
+        end = len(unsent) if delta.finish else len(unsent) // _WHOLE_BYTES * _WHOLE_BYTES
+        data, self._unsent[delta.index] = unsent[:end], unsent[end:]
         if data:  # bytes are sent as base64
             audio["data"] = data if streamed else self._writers[delta.index].with_size(data)
         if delta.finish:
