@@ -60,6 +60,7 @@ async def _serve(settings: Settings) -> None:
     await asyncio.wait(either, return_when=asyncio.FIRST_COMPLETED)
     if loaded.done():
         state.become_ready(*loaded.result())
+        memory.collect_rarely()
         chores.append(asyncio.create_task(memory.recycle(lambda: state.load().idle_seconds > 2)))
         address, seconds = f"http://{settings.host}:{settings.port}", time.monotonic() - started
         log.info("serving %s at %s after %.1f s", ", ".join(state.names), address, seconds)

@@ -48,7 +48,11 @@ def _shortlist(logits: Floats, sampling: Sampling, peak: float) -> Ids | None:
 
 def _locate(weights: Floats, share: float) -> tuple[int, float]:
     """The index at which the running sum passes this share of the total, and the total."""
-    sums = np.add.reduceat(weights, np.arange(0, len(weights), _GROUP)).cumsum(dtype=np.float64)
+    whole = len(weights) // _GROUP * _GROUP
+    sums = np.empty(whole // _GROUP + 1)
+    sums[:-1] = np.einsum("ij->i", weights[:whole].reshape(-1, _GROUP))  # twice as fast as sum
+    sums[-1] = weights[whole:].sum()
+    sums = sums.cumsum()
     target = share * sums[-1]
     group = int(sums.searchsorted(target, "right"))
     within = weights[group * _GROUP : (group + 1) * _GROUP].cumsum(dtype=np.float64)
@@ -57,7 +61,7 @@ def _locate(weights: Floats, share: float) -> tuple[int, float]:
 
 
 def draw(logits: Floats, sampling: Sampling, top_p: float, randoms: Iterator[float]) -> int:
-    peak = float(logits.max())
+    peak = float(logits[logits.argmax()])
     tokens = _shortlist(logits, sampling, peak)
     weights = (logits if tokens is None else logits[tokens]) - np.float32(peak)
     weights *= np.float32(1 / sampling.temperature)
@@ -65,7 +69,7 @@ def draw(logits: Floats, sampling: Sampling, top_p: float, randoms: Iterator[flo
     chosen, total = _locate(weights, next(randoms))
     # top_p without a sort. A token is in the nucleus when those ranked above it hold less than p.
     # If it is not, the whole nucleus is among them, so draw again from those.
-    while top_p < 1:
+    while top_p < 1 and weights[chosen] <= (1 - top_p) * total:
         above = weights > weights[chosen]
         above[:chosen] = weights[:chosen] >= weights[chosen]
         ranked_above = np.flatnonzero(above)
