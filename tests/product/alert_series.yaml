@@ -14,6 +14,7 @@ inferpool_router_queue_wait_seconds_bucket{pool="p", le="10.0"}: [0+10x30, 0+0x3
 inferpool_router_queue_wait_seconds_bucket{pool="p", le="30.0"}: [0+10x30, 0+10x30]
 inferpool_router_queue_wait_seconds_bucket{pool="p", le="+Inf"}: [0+10x30, 0+10x30]
 inferpool_router_broken_replies_total{pool="p"}: [0+0x20 1+0x10, 0+1x30]
+inferpool_router_interrupted_streams_total{pool="p"}: [0+0x8 5+0x22, 0+1x30]
 inferpool_worker_kv_cache_usage_ratio{inferpool_dev_pool="p"}: [0.5+0x30, 0.99+0x30]
 inferpool_router_discovery_age_seconds: [0+0x30, 0+60x30]
 inferpool_operator_reconcile_errors_total: [2+0x30, 0+1x30]

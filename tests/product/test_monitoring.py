@@ -15,7 +15,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 import inferpool_operator.metrics  # noqa: F401
 from tests.keys import bearer, write_keys
-from tests.router.harness import SSE_HEAD, answering, chat, chunk, sending
+from tests.router.test_resumption import STREAM, WEIGHTS, begins
 from tests.support import ROOT
 
 FILES = ROOT / "charts/inferpool/files"
@@ -31,8 +31,8 @@ METRIC = r"inferpool_(?:router|worker|operator)_\w+"
 
 
 async def eventful_router(rig, keys):
-    """The metrics of a router that has seen a queue, a retry and a broken reply."""
-    worker = await rig.worker(max_concurrency=1)
+    """The metrics of a router that has seen a queue, and a stream that could not resume."""
+    worker = await rig.worker(max_concurrency=1, **WEIGHTS)
     router = await rig.static(worker, flags=["--keys", keys])
     router.session.headers.update(bearer("admin"))
     worker.hold()
@@ -40,11 +40,8 @@ async def eventful_router(rig, keys):
     await router.expect_queued(1)
     worker.let_go()
     assert [(await call).status for call in calls] == [200, 200]
-    worker.handler = sending(SSE_HEAD + chunk(b"data: {}\n\n"))
-    await router.post(chat(stream=True))
-    worker.handler = answering(503)
-    await router.expect("state", ["ready"])
-    await router.post()
+    worker.handler = begins()
+    await router.post(STREAM)
     return (await router.get("/metrics")).body.decode()
 
 

@@ -66,6 +66,13 @@ groups:
         annotations:
           summary: Replies from {{ $labels.pool }} are cut short, and not resumed.
           description: Look for workers that restart or run out of memory.
+      - alert: InferpoolWorkersDieInMidStream
+        expr: sum by (pool) (increase(inferpool_router_interrupted_streams_total[10m])) > 0
+        for: 15m
+        labels: {severity: warning}
+        annotations:
+          summary: Workers of {{ $labels.pool }} keep dying or hanging under streams.
+          description: Callers notice little while streams resume. Look for restarts of its pods.
       - alert: InferpoolWorkerSetAside
         expr: max by (pool, worker) (inferpool_router_worker_ready) == 0
         for: 15m

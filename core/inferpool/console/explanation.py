@@ -21,9 +21,9 @@ def show(answer: Json, as_json: bool) -> None:
         refusal = f"Refused with {error['status']} {error['code']}: {error['message']}"
         screen.print(printable(refusal), style="red")
     rows = [_candidate(candidate) for candidate in answer["candidates"]]
-    rows += [
-        [Text("no", "red"), r["pool"], r.get("worker"), r["reason"]] for r in answer["rejected"]
-    ]
+    # Pools that serve another name were never in question, so they come last.
+    rejected = sorted(answer["rejected"], key=lambda row: row["reason"].startswith("it serves "))
+    rows += [[Text("no", "red"), r["pool"], r.get("worker"), r["reason"]] for r in rejected]
     if rows:
         screen.print("", table(["GOES", "POOL", "WORKER", "WHY"], rows))
 
