@@ -12,6 +12,8 @@ import pytest
 
 from inferpool.keys.tenant import Tenant
 from inferpool_worker.api import structure
+from inferpool_worker.engine.fairness import Turns
+from inferpool_worker.engine.kv_cache import Sequence
 from inferpool_worker.tenancy import CALLER, TenantThreads
 from tests.keys import bearer, write_keys
 from tests.support import eventually, serving
@@ -161,6 +163,19 @@ def test_a_flood_fills_the_worker_only_for_its_own_tenant(worker, tenant):
         assert client_of("a", worker).refusal(CHAT, 429)["code"] == "overloaded"
         assert client_of(tenant, worker).json(LEGACY, max_tokens=2, ignore_eos=True)["choices"]
         assert worker.state.in_flight == SLOTS + QUEUE
+
+
+def test_short_steps_give_every_sequence_a_turn_in_each_round():
+    def behind(missing):
+        return [(None, Sequence(None, None, slot=slot), n) for slot, n in enumerate(missing)]
+
+    def slots(entries, steps):
+        turns = Turns()
+        return [[entry[1].slot for entry in turns.next(entries, 2)] for _ in range(steps)]
+
+    assert slots(behind([1, 9, 1, 1]), 4) == [[0, 2], [3], [1], [0, 2]]
+    assert slots(behind([1, 1, 1]), 3) == [[0, 1], [2], [0, 1]]
+    assert slots(behind([1, 9]), 2) == [[0, 1], [0, 1]]
 
 
 def test_answers_that_gave_up_their_slots_come_out_whole(worker):

@@ -5,7 +5,11 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from inferpool.keys.tenant import Tenant, outranks
+from inferpool_worker.engine.kv_cache import Sequence
 from inferpool_worker.engine.task import Task
+
+# A sequence, and the number of its tokens that are still to be computed.
+Behind = tuple[Task, Sequence, int]
 
 
 class Rank(NamedTuple):
@@ -42,3 +46,22 @@ def crowded_out(running: Iterable[Task]) -> set[Tenant]:
         for tenant, count in counts.items()
         if any(outranks(tenant, 2 * count, *other) for other in counts.items())
     }
+
+
+class Turns:
+    """Spreads one long step over several short ones, between which a newcomer can get in."""
+
+    def __init__(self) -> None:
+        self._served: set[Sequence] = set()
+
+    def next(self, behind: list[Behind], most: int) -> list[Behind]:
+        """The answers, `most` at a time, and then the prompts."""
+        if len(behind) <= most:
+            self._served.clear()
+            return behind
+        answers = [each for each in behind if each[2] == 1 and each[1] not in self._served]
+        if turn := sorted(answers, key=lambda each: each[1].slot)[:most]:
+            self._served.update(sequence for _, sequence, _ in turn)
+            return turn
+        self._served.clear()
+        return [each for each in behind if each[2] > 1] or self.next(behind, most)

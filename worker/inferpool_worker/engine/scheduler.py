@@ -12,7 +12,7 @@ from inferpool_worker.arrays import Tokens, as_tokens
 from inferpool_worker.engine.beams import BeamSearch
 from inferpool_worker.engine.choice import Choice
 from inferpool_worker.engine.drafts import FinishedTexts
-from inferpool_worker.engine.fairness import UNCONTESTED, Rank, crowded_out, ranked
+from inferpool_worker.engine.fairness import UNCONTESTED, Behind, Rank, Turns, crowded_out, ranked
 from inferpool_worker.engine.job import Job, Mail
 from inferpool_worker.engine.kv_cache import KvCache, Sequence
 from inferpool_worker.engine.resumed_choice import ResumedChoice
@@ -30,9 +30,6 @@ _SMALLEST_CHUNK = 8
 _HURRIED_STEPS = 3
 # Its next request will wait for a step to end, so for a while steps are kept this short.
 _SHORT_STEP_SECONDS, _SHORT_STEPS_FOR_SECONDS = 0.02, 10
-
-# A sequence, and the number of its tokens that are still to be computed.
-_Behind = tuple[Task, Sequence, int]
 
 
 class _Share(NamedTuple):
@@ -68,7 +65,7 @@ class Scheduler:
         self._ranks: dict[Task, Rank] = {}  # both lists are in this order
         self._ranks_are_stale = False
         self._hurried_steps = 0
-        self._short_steps_until = 0.0
+        self._short_steps_until, self._turns = 0.0, Turns()
         self._waiting: list[Task] = []
         self._running: list[Task] = []
         self._tasks: dict[Job, list[Task]] = {}
@@ -177,6 +174,8 @@ class Scheduler:
             for sequence in task.runnable()
         ]
         behind = self._hurried(behind)
+        if self._wants_short_steps():
+            behind = self._turns.next(behind, self._chunk)
         shares = [self._share(*entry) for entry in behind if entry[2] == 1]
         prompts = [entry for entry in behind if entry[2] > 1]
         if not prompts:
@@ -187,7 +186,7 @@ class Scheduler:
         chunks = zip(prompts, counts, strict=True)
         return shares + [self._share(task, sequence, n) for (task, sequence, _), n in chunks if n]
 
-    def _hurried(self, behind: list[_Behind]) -> list[_Behind]:
+    def _hurried(self, behind: list[Behind]) -> list[Behind]:
         """A tenant that is crowded out reads its prompt as fast as it would alone."""
         unanswered = {task.job.tenant for task, _, _ in behind if not task.job.started}
         tenants = unanswered and unanswered & crowded_out(self._running)
