@@ -27,7 +27,7 @@ from inferpool_router.relay.relay import Relay
 from inferpool_router.selection.picker import Picker
 from inferpool_router.selection.policies import POLICIES
 from inferpool_router.selection.queue import Queue
-from inferpool_router.server.activity import Activity
+from inferpool_router.server.activity import QUIET_SECONDS, Activity
 from inferpool_router.server.gateway import Gateway
 from inferpool_router.server.memory import MemoryBudget, default_budget
 from inferpool_router.server.pages import Pages
@@ -52,7 +52,9 @@ async def _serve(settings: Settings) -> None:
         recycling = asyncio.create_task(memory.recycle())
         await stopping.wait()
         log.info("draining", extra=fields(requests=activity.requests))
-        await activity.drain(settings.drain_seconds, linger=settings.front is not None)
+        # Other routers send to one in front of an engine until they hear that it is leaving.
+        linger = settings.linger_seconds or (QUIET_SECONDS if settings.front else 0)
+        await activity.drain(settings.drain_seconds, linger)
         recycling.cancel()
 
 

@@ -12,6 +12,7 @@ class Settings:
     admin_host: str
     admin_port: int | None
     drain_seconds: float
+    linger_seconds: float
     access_log: bool
     otlp_endpoint: str | None
 

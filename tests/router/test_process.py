@@ -8,6 +8,7 @@ from contextlib import ExitStack
 
 import pytest
 
+from inferpool_router.server.activity import QUIET_SECONDS
 from tests.router.harness import CHAT, SSE_HEAD, chat, chunk, sending, until
 from tests.support import INFERPOOL, free_port, serving
 
@@ -37,6 +38,17 @@ async def test_sigterm_lets_requests_finish_and_logs_hold_no_secret(start, worke
     (line,) = [line for line in map(json.loads, server.log.splitlines()) if "request_id" in line]
     assert (line["request_id"], line["model"], line["status"]) == ("r1", "m", 200)
     assert "hush" not in server.log
+
+
+async def test_a_lingering_router_answers_and_ends_each_kept_connection(start):
+    server, router = await start("--linger-seconds", 60)
+    assert "Connection" not in (await router.post()).headers
+    server.process.terminate()
+    await router.expect_status("/ready", 503)
+    await asyncio.sleep(2 * QUIET_SECONDS)
+    reply = await router.post()
+    assert (reply.status, reply.headers["Connection"]) == (200, "close")
+    server.process.kill()
 
 
 async def test_a_stream_that_outlasts_the_drain_ends_with_an_error(start, worker):

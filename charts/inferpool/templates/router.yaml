@@ -1,7 +1,9 @@
 {{- $self := list . "router" }}
-{{- $leaveSeconds := 5 }}
+{{- /* New connections keep coming until every node has heard that a pod is leaving. */}}
+{{- $lingerSeconds := 5 }}
 {{- $flags := list "router" "--host=0.0.0.0"
   (print "--drain-seconds=" (int .Values.router.drainSeconds))
+  (print "--linger-seconds=" $lingerSeconds)
   (print "--operator-url=" (include "inferpool.operatorUrl" .))
   "--operator-token-file=/var/run/secrets/inferpool.dev/operator-token" }}
 {{- if .Values.auth.enabled }}
@@ -44,7 +46,7 @@ spec:
       {{- end }}
     spec:
       {{- include "inferpool.pod" $self | nindent 6 }}
-      terminationGracePeriodSeconds: {{ add $leaveSeconds .Values.router.drainSeconds 5 }}
+      terminationGracePeriodSeconds: {{ add $lingerSeconds .Values.router.drainSeconds 5 }}
       topologySpreadConstraints:
         - topologyKey: kubernetes.io/hostname
           maxSkew: 1
@@ -59,8 +61,6 @@ spec:
             - {name: http, containerPort: 8080}
           resources: {{ toJson .Values.router.resources }}
           {{- include "inferpool.container" . | nindent 10 }}
-          # New connections keep coming until every node has heard that this pod is leaving.
-          lifecycle: {preStop: {sleep: {seconds: {{ $leaveSeconds }}}}}
           volumeMounts:
             - {name: operator-token, mountPath: /var/run/secrets/inferpool.dev, readOnly: true}
             {{- if .Values.auth.enabled }}

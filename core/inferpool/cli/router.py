@@ -155,6 +155,15 @@ def router(
         ),
     ] = None,
     drain_seconds: DrainSeconds = DEFAULT_DRAIN_SECONDS,
+    linger_seconds: Annotated[
+        float,
+        _option(
+            None,
+            "INFERPOOL_LINGER_SECONDS",
+            "After SIGTERM, wait this long for further requests, while load balancers catch up.",
+            min=0,
+        ),
+    ] = 0,
     access_log: Annotated[
         bool,
         _option(
@@ -184,6 +193,7 @@ def router(
             admin_host=admin_host,
             admin_port=admin_port,
             drain_seconds=drain_seconds,
+            linger_seconds=linger_seconds,
             access_log=access_log or log_level is logs.LogLevel.DEBUG,
             otlp_endpoint=otlp_endpoint,
             workers=worker or [],
