@@ -11,6 +11,7 @@ import json
 import os
 import random
 import time
+from collections import Counter
 
 import pytest
 
@@ -23,6 +24,7 @@ from tests.e2e.tiny_models import write_chat_model, write_embedding_model
 REQUESTS = int(os.environ.get("E2E_CHAOS_REQUESTS", "1"))
 SEED = int(os.environ.get("E2E_CHAOS_SEED", "0"))
 VERDICTS = ("whole", "failed", "damaged")
+COLUMNS = (*VERDICTS, "resumed", "retried")
 REQUESTS_AFTER_A_FAULT = 100
 
 
@@ -62,6 +64,8 @@ class Load:
         command = ["python", "/scripts/mixed_load.py", ROUTER_URL, f"--seed={SEED}"]
         spec = kube.application(command, restartPolicy="Never")
         spec["containers"][0]["env"] = [{"name": "API_KEY", "value": key}]
+        # More than the workers get. Otherwise they would be idle when a fault comes.
+        spec["containers"][0]["resources"] = {"requests": {"cpu": "500m"}}
         kube.apply(kube.resource("Pod", "load", spec=spec), namespace=APPS)
         kube.wait_for_pod("load", APPS)
 
@@ -70,41 +74,54 @@ class Load:
         assert line.startswith("{"), line
         return json.loads(line)
 
-    def after(self, more):
-        """The tally, once that many further requests have ended."""
-        wanted = made(self.tally()) + more
-        return until(lambda: made(tally := self.tally()) >= wanted and tally)
+    def wait_for(self, more_requests):
+        wanted = made(self.tally()) + more_requests
+        until(lambda: made(self.tally()) >= wanted)
 
 
 def made(tally):
     return sum(tally[verdict] for verdict in VERDICTS)
 
 
-def setbacks(outcome):
-    """The routers' log lines about tries that ended so. Their metrics go when a worker does."""
-    lines = kubectl("logs", "-lapp.kubernetes.io/component=router", "--tail=-1").splitlines()
-    return {line for line in lines if "attempt failed" in line and f'"{outcome}"' in line}
+class Record:
+    """What became of the requests so far."""
+
+    def __init__(self, load):
+        self._load, self._lines = load, set()
+
+    def counts(self):
+        tally = self._load.tally()
+        # A dead worker's metrics go with it, and a router's with the router. So logs are read.
+        log = kubectl("logs", "-lapp.kubernetes.io/component=router", "--tail=-1")
+        self._lines |= {line for line in log.splitlines() if '"attempt failed"' in line}
+        outcomes = Counter(json.loads(line)["outcome"] for line in self._lines)
+        rescued = {"resumed": outcomes["interrupted"], "retried": outcomes["failed"]}
+        return Counter({verdict: tally[verdict] for verdict in VERDICTS} | rescued)
+
+
+def show(name, seconds, counts):
+    print(f"{name:30}{seconds:8.0f}", *(f"{counts[column]:8}" for column in COLUMNS), flush=True)
 
 
 def test_no_request_is_lost_or_damaged(faults, release):
     load = Load(release.key)
-    tally, resumed = load.after(REQUESTS_AFTER_A_FAULT), setbacks("interrupted")
-    print(f"\n{'':30}", *(f"{title:>8}" for title in ("seconds", *VERDICTS, "resumed")))
+    record, start = Record(load), time.monotonic()
+    load.wait_for(REQUESTS_AFTER_A_FAULT)
+    counts = record.counts()
+    print(f"\n{'':29}", *(f"{title:>8}" for title in ("seconds", *COLUMNS)))
     while True:
         for name, fault in faults.in_turn().items():
-            began, before = time.monotonic(), tally
+            began, before = time.monotonic(), counts
             fault()
-            tally, new = load.after(REQUESTS_AFTER_A_FAULT), setbacks("interrupted") - resumed
-            resumed |= new
-            counts = [tally[verdict] - before[verdict] for verdict in VERDICTS]
-            row = (round(time.monotonic() - began), *counts, len(new))
-            print(f"{name:30}", *(f"{cell:8}" for cell in row), flush=True)
-        if made(tally) >= REQUESTS:
+            load.wait_for(REQUESTS_AFTER_A_FAULT)
+            counts = record.counts()
+            show(name, time.monotonic() - began, counts - before)
+        if made(counts) >= REQUESTS:
             break
 
     faults.signal("SIGTERM", kube.get("pod", "load", APPS))
     tally = until(lambda: (last := load.tally())["ended"] and last)
-    print(f"{'in all':39}", *(f"{tally[verdict]:8}" for verdict in VERDICTS), f"{len(resumed):8}")
+    show("in all", time.monotonic() - start, record.counts())
     print(f"The slowest answer took {tally['slowest_seconds']} s.")
     assert not tally["problems"], json.dumps(tally["problems"], indent=1)
-    assert resumed, "no fault hit a stream, so this run shows nothing"
+    assert counts["resumed"], "no fault hit a stream, so this run shows nothing"
