@@ -1,6 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
-INSTALL := $(BIN)/uv pip install --quiet --python $(BIN)/python --constraints constraints.txt
+# Without bytecode, every start compiles its imports again wherever Python may not write any.
+INSTALL := $(BIN)/uv pip install --quiet --compile-bytecode --python $(BIN)/python --constraints constraints.txt
 # Only the tests use torch, as a reference. pip installs it, so that pip's settings choose the build.
 TORCH := torch==2.13.0
 
@@ -32,6 +33,7 @@ pins: .venv/product
 .venv/product: pyproject.toml constraints.txt
 	test -x $(BIN)/uv || { $(PYTHON) -m venv .venv && $(BIN)/pip install --quiet uv; }
 	$(INSTALL) --editable '.[cpu]'
+	$(BIN)/python -m compileall -q core operator router worker
 	touch $@
 
 .venv/tools: .venv/product
