@@ -2,8 +2,9 @@
 
 import sys
 from collections import Counter
+from functools import cache
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -57,14 +58,19 @@ def _checked(file: Path) -> list[str]:
     return lines
 
 
+@cache
+def _worker_command() -> Any:
+    app = typer.Typer(add_completion=False)
+    app.command(add_help_option=False)(worker)
+    return typer.main.get_command(app)
+
+
 def _check_arguments(pool: "InferencePool", where: str) -> None:
     from inferpool.worker_command import worker_arguments
 
-    app = typer.Typer(add_completion=False)
-    app.command(add_help_option=False)(worker)
     # Kubernetes fills in $(VARIABLE), so a value with one is not known yet.
     if not any("$(" in argument for argument in pool.spec.args):
         try:
-            typer.main.get_command(app).make_context("worker", worker_arguments(pool, str)[1:])
+            _worker_command().make_context("worker", worker_arguments(pool, str)[1:])
         except typer.TyperException as error:
             raise StartupError(f"{where}: spec.args: {error.format_message()}") from None
