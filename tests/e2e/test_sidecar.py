@@ -58,6 +58,18 @@ def test_a_job_with_no_token_of_its_own_wakes_a_pool_and_completes(sleeper):
     assert [mount["name"] for mount in pod["spec"]["containers"][0]["volumeMounts"]] == ["scripts"]
 
 
+def test_the_example_job_gets_its_answer(sleeper, release):
+    job = yaml.safe_load((ROOT / "examples/sidecar-app.yaml").read_text())
+    (app,) = job["spec"]["template"]["spec"]["containers"]
+    app |= {"image": CONTROL_IMAGE, "args": [app["args"][0].replace('"smol"', '"sleeper"')]}
+    kube.apply(resource("Secret", "greeter", stringData={"key": release.key}), job, namespace=APPS)
+    try:
+        until(lambda: kube.condition(kube.get("job", "greeter", APPS), "Complete"))
+        assert kubectl("logs", "job/greeter", "-c", "app", namespace=APPS).startswith("w0 w1 ")
+    finally:
+        kubectl("delete", "job,secret", "greeter", namespace=APPS)
+
+
 def test_ports_and_access(sleeper, client):
     kube.apply(resource("ServiceAccount", "moved"), namespace=APPS)
     before = rights("moved")

@@ -4,6 +4,7 @@ import pytest
 
 from inferpool_operator import crd
 from tests.e2e import kube
+from tests.e2e.client import CHAT, chat_body
 from tests.e2e.kube import APPS, WORKER_IMAGE, condition, kubectl, until
 from tests.e2e.pools import Pool
 from tests.e2e.release import keys
@@ -61,10 +62,8 @@ def test_after_uninstalling_pools_serve_and_can_be_deleted_or_adopted_again(clus
     try:
         cluster.uninstall()
         until(lambda: not cluster.pods("operator"))
-        reply = client.call(
-            f"http://kept.{kept.namespace}:8000/v1/chat/completions", {"model": "kept"}
-        )
-        assert reply["text"] == "w0 "
+        reply = client.call(f"http://kept.{kept.namespace}:8000{CHAT}", chat_body("kept"))
+        assert reply["text"] == "w0 w1 "
         doomed.delete()
         until(lambda: not doomed.children("deployments,pods,services,pdb"))
     finally:

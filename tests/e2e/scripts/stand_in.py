@@ -46,11 +46,14 @@ class Worker:
     async def chat(self, request):
         self.running += 1
         try:
+            body = await request.json()
+            words = [f"w{index} " for index in range(body.get("max_tokens", 1))]
+            if not body.get("stream"):
+                return web.json_response({"choices": [{"message": {"content": "".join(words)}}]})
             response = web.StreamResponse(headers={"Content-Type": "text/event-stream"})
-            count = (await request.json()).get("max_tokens", 1)
             await response.prepare(request)
-            for index in range(count):
-                chunk = {"choices": [{"index": 0, "delta": {"content": f"w{index} "}}]}
+            for word in words:
+                chunk = {"choices": [{"index": 0, "delta": {"content": word}}]}
                 await response.write(f"data: {json.dumps(chunk)}\n\n".encode())
                 await asyncio.sleep(0.05)
             await response.write(b"data: [DONE]\n\n")
