@@ -16,6 +16,7 @@ from typing import Any
 import aiohttp
 
 ROUNDS = 3
+CHAT = "/v1/chat/completions"
 
 
 @contextmanager
@@ -33,6 +34,11 @@ def worker(source: str) -> Iterator[str]:
             yield f"http://127.0.0.1:{port}"
         finally:
             process.kill()
+
+
+def chat_body(content: Any, tokens: int, **fields: Any) -> dict[str, Any]:
+    messages = [{"role": "user", "content": content}]
+    return {"messages": messages, "temperature": 0, "max_tokens": tokens, **fields}
 
 
 def post(url: str, bodies: Sequence[dict[str, Any]], callers: int = 1) -> list[Any]:

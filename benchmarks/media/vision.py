@@ -1,4 +1,4 @@
-"""T5 and SmolVLM against transformers' generate. No input repeats, so no cache helps."""
+"""SmolVLM against transformers' generate. No picture repeats, so no cache helps."""
 
 import base64
 import functools
@@ -12,49 +12,11 @@ from typing import Any
 
 import torch
 import transformers
-from harness import compare, post, sentences, word_error_rate, worker
+from harness import CHAT, chat_body, compare, post, worker
 from PIL import Image, ImageDraw
 
-T5, SMOLVLM = "google-t5/t5-small", "HuggingFaceTB/SmolVLM-256M-Instruct"
-CHAT = "/v1/chat/completions"
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
 QUESTION = {"type": "text", "text": "Describe the image."}
-UNUSED = iter(sentences())
-
-
-def body(content: Any, tokens: int, **fields: Any) -> dict[str, Any]:
-    messages = [{"role": "user", "content": content}]
-    return {"messages": messages, "temperature": 0, "max_tokens": tokens, **fields}
-
-
-def agreement(replies: list[Any], expected: list[str]) -> None:
-    texts = [reply["choices"][0]["message"]["content"] for reply in replies]
-    same = sum(ours.split() == theirs.split() for ours, theirs in zip(texts, expected, strict=True))
-    differing = word_error_rate(" ".join(expected), " ".join(texts))
-    print(f"  {same} of {len(texts)} answers are the same; {differing:.1%} of words differ")
-
-
-def translate(url: str, case: str, count: int, length: int, callers: int, beams: int) -> None:
-    tokenizer = transformers.AutoTokenizer.from_pretrained(T5)
-    model = transformers.T5ForConditionalGeneration.from_pretrained(T5)
-
-    def text() -> str:
-        return "translate English to German: " + " ".join(next(UNUSED) for _ in range(length))
-
-    def peer(number: int) -> list[str]:
-        answers = []
-        for start in range(0, count, callers):
-            batch = tokenizer(
-                rounds[number][start : start + callers], padding=True, return_tensors="pt"
-            )
-            ids = model.generate(**batch, max_new_tokens=200, num_beams=beams)
-            answers += tokenizer.batch_decode(ids, skip_special_tokens=True)
-        return answers
-
-    def ours(number: int) -> list[Any]:
-        return post(url, [body(given, 200, num_beams=beams) for given in rounds[number]], callers)
-
-    rounds = [[text() for _ in range(count)] for _ in range(3)]
-    agreement(*compare(f"T5, {case}", count, "texts/s", ours=ours, transformers=peer))
 
 
 def picture(colour: str) -> bytes:
@@ -66,7 +28,7 @@ def picture(colour: str) -> bytes:
 
 def about(colour: str, detail: str) -> dict[str, Any]:
     place = {"url": "data:;base64," + base64.b64encode(picture(colour)).decode(), "detail": detail}
-    return body([{"type": "image_url", "image_url": place}, QUESTION], 32, min_tokens=32)
+    return chat_body([{"type": "image_url", "image_url": place}, QUESTION], 32, min_tokens=32)
 
 
 def describe(url: str, case: str, detail: str, colours: list[str]) -> None:
@@ -105,7 +67,7 @@ def describe(url: str, case: str, detail: str, colours: list[str]) -> None:
 
 def pauses(url: str) -> None:
     """Of a running stream, while another request's 13 tiles are read."""
-    story = json.dumps(body("Tell a story.", 4000, model="m", stream=True, min_tokens=4000))
+    story = json.dumps(chat_body("Tell a story.", 4000, model="m", stream=True, min_tokens=4000))
     with urllib.request.urlopen(url, story.encode()) as stream, ThreadPoolExecutor() as pool:
         other, times = pool.submit(post, url, [about("black", "auto")]), []
         while not other.done() and (line := stream.readline()):
@@ -117,11 +79,6 @@ def pauses(url: str) -> None:
 
 
 if __name__ == "__main__":
-    with worker(T5) as address:
-        translate(address + CHAT, "a sentence", 12, 1, 1, 1)
-        translate(address + CHAT, "five sentences", 3, 5, 1, 1)
-        translate(address + CHAT, "4 beams", 6, 1, 1, 4)
-        translate(address + CHAT, "32 callers", 64, 1, 32, 1)
     with worker(SMOLVLM) as address:
         describe(address + CHAT, "1 tile", "low", ["red", "green", "blue", "orange", "purple"])
         describe(address + CHAT, "13 tiles", "auto", ["red", "green"])
