@@ -68,6 +68,7 @@ def main() -> None:
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--cases", nargs="+", default=list(cases()))
     parser.add_argument("--routers", nargs="+", default=["prefix", *PEERS])
+    parser.add_argument("--no-keys", action="store_true", help="ours checks none either")
     args = parser.parse_args()
     with ExitStack() as stack:
         urls = stack.enter_context(workers("mock_worker.py", 2))
@@ -75,7 +76,7 @@ def main() -> None:
         create = [sys.executable, "-m", "inferpool", "keys", "create", "bench", "--file", keys]
         key, started = subprocess.check_output(create, text=True).strip(), []
         for name in args.routers:
-            flags = [] if name in PEERS else ["--keys", keys]
+            flags = [] if name in PEERS or args.no_keys else ["--keys", keys]
             started += stack.enter_context(routers(name, urls, flags=flags, key=key)).items()
         print(f"{'CPU µs/request':16}", *(f"{name:>12}" for name in args.routers), "  ratio")
         for case in args.cases:
