@@ -12,8 +12,9 @@ from inferpool_worker.sampling.grammar_trial import CPU_SECONDS, LIMITS, MEMORY_
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import Vocabulary
 
-_PATTERNS = re.compile(r'"pattern": "|"patternProperties": ')
-# Up to these lengths, a grammar without patterns cannot harm the compiler.
+# The library makes a pattern of `multipleOf` too.
+_PATTERNS = re.compile(r'"pattern": "|"patternProperties": |"multipleOf": ')
+# Up to these lengths, a grammar without patterns is not known to harm the compiler.
 _HARMLESS, _HARMLESS_WITH_REFERENCES = 64 << 10, 2 << 10
 # Where only one text can follow, the library works all of it out at once, however long it is.
 _NO_FORCING, _LONGEST_FORCED = '%llguidance {"no_forcing": true}\n', 4096
