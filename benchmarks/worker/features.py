@@ -4,7 +4,7 @@ import argparse
 import functools
 import statistics
 
-from benchmarks.worker.load import chat, timed
+from benchmarks.worker.load import chat, fill_cache, timed
 from benchmarks.worker.servers import worker
 from tests.support import CHAT_MODEL
 
@@ -40,6 +40,7 @@ def main() -> None:
     args = parser.parse_args()
     # Guessing would help the features that make text repeat itself, and hide their cost.
     with worker(CHAT_MODEL, "--no-speculate") as server:
+        timed(fill_cache, server.url, "warm")
 
         def speed(name: str, number: int) -> float:
             fields = FEATURES.get(name, {})

@@ -101,6 +101,12 @@ async def rewrite(run: Run) -> None:
     await run.generate("completions", 128, prompt=prompt)
 
 
+async def fill_cache(run: Run) -> None:
+    """Touches the KV memory of SmolLM2 once, as llama-server does when it starts."""
+    for _ in range(6):
+        await chat(run, 32, 1, words=230)
+
+
 USUAL_CASES: dict[str, Case] = {
     "chat-1": lambda run: chat(run, 1, 192),
     "chat-8": lambda run: chat(run, 8, 96),

@@ -89,8 +89,8 @@ def measure(folder: Path, streams: int) -> None:
     finally:
         server.kill()
     print(
-        f"{streams:3} streams: {cost * 1e6:.0f} µs of CPU a token; with steps of {step * 1000:.1f} ms, "
-        f"{speed:.0f} tokens/s ({speed * step / streams:.0%} of bare)"
+        f"{streams:3} streams: {cost * 1e6:.0f} µs of CPU a token; with steps of "
+        f"{step * 1000:.1f} ms, {speed:.0f} tokens/s ({speed * step / streams:.0%} of bare)"
     )
 
 

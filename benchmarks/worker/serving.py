@@ -8,7 +8,7 @@ import random
 import statistics
 from contextlib import ExitStack
 
-from benchmarks.worker.load import CASES, USUAL_CASES, timed
+from benchmarks.worker.load import CASES, USUAL_CASES, fill_cache, timed
 from benchmarks.worker.servers import LLAMA_SETTINGS, llama_server, metric, worker
 from tests.support import CHAT_MODEL, serving
 
@@ -41,10 +41,13 @@ def main() -> None:
     parser.add_argument("--cases", nargs="+", choices=CASES, default=USUAL_CASES)
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--router", action="store_true", help="call our worker through a router")
+    parser.add_argument("--cold", action="store_true", help="let our worker page in as it goes")
     args = parser.parse_args()
     with ExitStack() as stack:
         ours = stack.enter_context(worker(args.model)).url
         urls = {"ours": ours}
+        if not args.cold:
+            timed(fill_cache, ours, "warm")
         if args.router:
             router = serving("router", "--worker", ours, wait_for="/v1/models/m")
             urls["ours"] = stack.enter_context(router).url

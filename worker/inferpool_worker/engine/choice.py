@@ -58,11 +58,11 @@ class Choice(Task):
             return []
         return [self._sampler.draw_at(position + ahead) for ahead in range(count)]
 
-    def draft(self) -> Tokens:
+    def draft(self, *, boldly: bool) -> Tokens:
         generation = self.generation
         draft = self._forced if self._generated else generation.first_draft
         if not draft and generation.speculate:
-            draft = self._drafter.propose(self._tokens)
+            draft = self._drafter.propose(self._tokens, boldly=boldly)
         return draft[: max(generation.ending.max_tokens - self._generated - 1, 0)]
 
     def advance(self, sequence: Sequence, logits: Answers, draft: Tokens) -> list[Delta]:

@@ -6,13 +6,18 @@ from collections.abc import Hashable
 from inferpool_worker.arrays import Tokens, as_tokens
 
 _ID_BYTES = 4
-_MATCHED_TOKENS = 8
 _FIRST_LENGTH, _LONGEST = 2, 8
+# By the tokens that match, the most that are guessed. On ordinary text the first guess is right
+# about 4 times in 10 after two matching tokens, and 9 in 10 after eight.
+_SURE = 8
+_SURE_MATCHES = {_SURE: _LONGEST}
+_ALL_MATCHES = {2: 1, 4: 3} | _SURE_MATCHES
+_PATIENCE = 8  # misses in a row after which short matches rest, until some guess is right
 _SCOPES = 4
 
 
-def _continuation(text: bytes | bytearray, tail: bytes, length: int, end: int) -> Tokens:
-    start = text.rfind(tail, 0, end)
+def _continuation(text: bytes | bytearray, tail: bytes, length: int) -> Tokens:
+    start = text.rfind(tail, 0, len(text) - _ID_BYTES)
     if start < 0 or start % _ID_BYTES:
         return as_tokens()
     start += len(tail)
@@ -44,17 +49,24 @@ class FinishedTexts:
 class Drafter:
     def __init__(self, *other_texts: bytes | bytearray) -> None:
         self._other_texts = [text for text in other_texts if text]
-        self._length = _FIRST_LENGTH
+        self._length, self._matched, self._misses = _FIRST_LENGTH, _SURE, 0
 
-    def propose(self, tokens: Tokens) -> Tokens:
-        if len(tokens) < _MATCHED_TOKENS:
-            return as_tokens()
-        own, tail = tokens.tobytes(), tokens[-_MATCHED_TOKENS:].tobytes()
-        for text in (own, *self._other_texts):
-            if draft := _continuation(text, tail, self._length, len(text) - _ID_BYTES):
-                return draft
-        return as_tokens()
+    def propose(self, tokens: Tokens, *, boldly: bool) -> Tokens:
+        """What followed the longest match. Short ones pay only while extra tokens are cheap."""
+        matches = _ALL_MATCHES if boldly and self._misses < _PATIENCE else _SURE_MATCHES
+        own, best = tokens.tobytes(), as_tokens()
+        for matched, most in matches.items():
+            tail, length = own[-matched * _ID_BYTES :], self._length if matched == _SURE else most
+            for text in (own, *self._other_texts) if matched <= len(tokens) else ():
+                if draft := _continuation(text, tail, length):
+                    best, self._matched = draft, matched
+                    break
+            else:
+                break
+        return best
 
     def learn(self, proposed: int, accepted: int) -> None:
-        hit = accepted == proposed
-        self._length = min(2 * self._length, _LONGEST) if hit else max(self._length // 2, 1)
+        self._misses = 0 if accepted else self._misses + 1
+        if self._matched == _SURE:
+            hit = accepted == proposed
+            self._length = min(2 * self._length, _LONGEST) if hit else max(self._length // 2, 1)

@@ -38,8 +38,8 @@ class ResumedChoice(Choice):
         """Nothing that is yet to be replayed, so that no step has more than its chunk to do."""
         return min(super().reusable(sequence), len(self._tokens) - 1)
 
-    def draft(self) -> Tokens:
-        return as_tokens() if self._replaying else super().draft()
+    def draft(self, *, boldly: bool) -> Tokens:
+        return as_tokens() if self._replaying else super().draft(boldly=boldly)
 
     def draws(self, count: int) -> list[Draw]:
         return self._draws_from(len(self.sequences[0].tokens) - len(self.generation.prompt), count)

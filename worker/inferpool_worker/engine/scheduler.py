@@ -26,6 +26,8 @@ log = logging.getLogger(__name__)
 # While streams are running, prompt chunks are sized so that a step takes about this long.
 STEP_SECONDS = 0.12
 _SMALLEST_CHUNK = 8
+# Up to this many sequences, a step's time goes into reading the weights, and guesses cost little.
+_NARROW_STEP = 8
 # Steps in a row that other tenants sit out, for the prompt of one that they have crowded out.
 _HURRIED_STEPS = 3
 # Its next request will wait for a step to end, so for a while steps are kept this short.
@@ -215,7 +217,8 @@ class Scheduler:
 
     def _share(self, task: Task, sequence: Sequence, count: int) -> _Share:
         length = len(sequence.tokens)
-        draft = task.draft() if sequence.computed + count == length else as_tokens()
+        boldly = len(self._running) <= _NARROW_STEP
+        draft = task.draft(boldly=boldly) if sequence.computed + count == length else as_tokens()
         if draft:
             self._spare_drafts -= len(draft)
             if self._spare_drafts < 0 or not self.cache.reserve(sequence, length + len(draft)):

@@ -6,6 +6,7 @@ Both are reserved address space. Memory is taken as tokens are written, and a ro
 import math
 import mmap
 import sys
+from contextlib import suppress
 
 import numpy as np
 import onnxruntime as ort
@@ -18,11 +19,12 @@ _LINUX = sys.platform == "linux"
 _MAP_NORESERVE = 0x4000 if _LINUX else 0  # in the mmap module only from Python 3.13
 
 
-def _reserve(shape: tuple[int, ...]) -> tuple[mmap.mmap, Floats]:
+def _reserve(shape: tuple[int, ...], *, dense: bool) -> tuple[mmap.mmap, Floats]:
     flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | _MAP_NORESERVE
     space = mmap.mmap(-1, 4 * math.prod(shape), flags=flags)
-    if _LINUX:  # a huge page for each head of each row would take gigabytes
-        space.madvise(mmap.MADV_NOHUGEPAGE)
+    if _LINUX:  # huge pages save faults, but one for each head of each row would take gigabytes
+        with suppress(OSError):  # a kernel that has none
+            space.madvise(mmap.MADV_HUGEPAGE if dense else mmap.MADV_NOHUGEPAGE)
     return space, np.frombuffer(space, np.float32).reshape(shape)
 
 
@@ -32,8 +34,8 @@ class SlotMemory:
         # A multiple of 1,024 tokens, so that each row starts on a page.
         room = -(-(context + MAX_ROW_TOKENS) // 1024) * 1024
         caches, heads, size = len(self._names), shape.kv_heads, shape.head_size
-        self._space, self._rows = _reserve((caches, slots, heads, room, size))
-        _, self._blocks = _reserve((blocks, caches, heads, BLOCK_TOKENS, size))
+        self._space, self._rows = _reserve((caches, slots, heads, room, size), dense=False)
+        _, self._blocks = _reserve((blocks, caches, heads, BLOCK_TOKENS, size), dense=True)
         # For each slot, a position from which its row holds nothing of use.
         self.lengths = np.zeros(slots, np.int32)
 

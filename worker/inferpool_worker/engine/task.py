@@ -71,7 +71,7 @@ class Task(ABC):
     def runnable(self) -> list[Sequence]:
         return self.sequences
 
-    def draft(self) -> Tokens:
+    def draft(self, *, boldly: bool) -> Tokens:
         return as_tokens()
 
     def draws(self, count: int) -> list[Draw]:
