@@ -1,10 +1,12 @@
 """Whatever a caller sends or a model says, the answer comes, and it is never a 500."""
 
+import asyncio
 import gzip
 import json
 import socket
 from unittest.mock import patch
 
+import psutil
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
@@ -53,6 +55,29 @@ def test_a_body_that_stalls_gives_up_its_place(qwen, monkeypatch):
     eventually(lambda: not qwen.state.in_flight)
 
 
+@pytest.mark.parametrize("stops", ["sending", "reading"])
+def test_a_caller_that_stalls_loses_its_connection(qwen, monkeypatch, stops):
+    monkeypatch.setattr(slow_callers, "SEND_SECONDS", 0.2)
+    wordy = {"logit_bias": {"70": 100}, "logprobs": True, "top_logprobs": 20, "max_tokens": 900}
+    body = json.dumps(qwen.body(CHAT, stream=True, enable_thinking=False, **wordy))
+    sent = f"POST {CHAT} HTTP/1.1\r\nHost: w\r\nContent-Length: {len(body)}\r\n\r\n{body}".encode()
+    with socket.socket() as caller:
+        caller.setsockopt(socket.SOL_SOCKET, socket.SO_RCVBUF, 4096)
+        caller.connect(("127.0.0.1", qwen.http.base_url.port))
+        caller.sendall(sent if stops == "reading" else sent[:30])
+
+        def is_connected():
+            theirs = (each.raddr for each in psutil.Process().net_connections())
+            return caller.getsockname() in theirs
+
+        eventually(is_connected)
+        sweep = asyncio.run_coroutine_threadsafe(
+            slow_callers.drop_stalled(qwen.server, 0.2), qwen.loop
+        )
+        eventually(lambda: not is_connected() and not qwen.state.in_flight)
+        sweep.cancel()
+
+
 def doubling(depth):
     """A few kilobytes that stand for 2**depth alternatives."""
     steps = {f"d{n}": {"allOf": [{"$ref": f"#/$defs/d{n + 1}"}] * 2} for n in range(depth)}
@@ -71,6 +96,7 @@ HUGE_SCHEMAS = {
     "loop": lambda: {"$ref": "#"},
     "items": lambda: {"type": "array", "minItems": 10**9},
     "pattern": lambda: {"type": "string", "pattern": "^((a{1000}){1000}){1000}$"},
+    "multiple": lambda: {"type": "integer", "multipleOf": 999_983},
     "constant": lambda: {"const": 'a"' * 300_000},
     "length": lambda: {"type": "string", "minLength": 2**40},
 }

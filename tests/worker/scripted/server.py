@@ -68,8 +68,9 @@ class ScriptedRunner:
 
 
 class ScriptedWorker(Client):
-    def __init__(self, url, state):
+    def __init__(self, url, state, server, loop):
         super().__init__(url)
+        self.server, self.loop = server, loop
         self.state, self.model = state, state.served.text
         self.runner, self.vocabulary = self.model.runner, self.model.markup.vocabulary
         self.eos = min(self.vocabulary.eos)
@@ -132,7 +133,7 @@ def scripted_worker(family, folder, flags=()):
     for step in (server.setup(), listen(server, settings.host, settings.port)):
         asyncio.run_coroutine_threadsafe(step, loop).result()
     try:
-        yield ScriptedWorker(f"http://{settings.host}:{settings.port}", state)
+        yield ScriptedWorker(f"http://{settings.host}:{settings.port}", state, server, loop)
     finally:
         asyncio.run_coroutine_threadsafe(server.cleanup(), loop).result()
         loop.call_soon_threadsafe(loop.stop)
