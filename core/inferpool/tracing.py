@@ -14,7 +14,7 @@ from opentelemetry.trace.propagation.tracecontext import TraceContextTextMapProp
 PROPAGATOR = TraceContextTextMapPropagator()
 _TRACES_PATH = "/v1/traces"
 _BATCH_MILLISECONDS = 500
-# A collector that is down holds up a process's exit by about this long.
+# A collector that is down holds up a process's exit by about twice this.
 _EXPORT_SECONDS = 2
 _LONGEST_VALUE = 256
 

@@ -81,7 +81,8 @@ def test_tenants_have_their_limits(client_of):
 
     def statuses(client):
         with ThreadPoolExecutor(4) as threads:
-            calls = [threads.submit(ask, client, "shared", max_tokens=8) for _ in range(4)]
+            length = {"min_tokens": 32, "max_tokens": 32}  # so that they overlap
+            calls = [threads.submit(ask, client, "shared", **length) for _ in range(4)]
             return {call.result().status_code for call in calls}
 
     assert statuses(nightly) == {200, 429}
