@@ -24,7 +24,7 @@ from inferpool_worker.text.vocabulary import Vocabulary
 log = logging.getLogger(__name__)
 
 # While streams are running, prompt chunks are sized so that a step takes about this long.
-STEP_SECONDS = 0.12
+STEP_SECONDS = 0.09
 _SMALLEST_CHUNK = 8
 # Up to this many sequences, a step's time goes into reading the weights, and guesses cost little.
 _NARROW_STEP = 8
