@@ -45,3 +45,4 @@ pins: .venv/product
 .venv: .venv/tools
 
 -include cluster.mk
+-include benchmarks/bench.mk
