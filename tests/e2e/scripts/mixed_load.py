@@ -44,21 +44,21 @@ class Answer(NamedTuple):
         return self.tokens == other.tokens and math.dist(self.content, other.content) < 1e-3
 
 
-def body_of(kind, rng, tokens):
+def body_of(kind, rng, model, tokens):
     text = " ".join(rng.choices(WORDS, k=rng.randint(2, 12)))
     messages = [{"role": "user", "content": text}]
     drawn = {"max_tokens": tokens, "temperature": 1, "top_k": 4, "seed": rng.randrange(1000)}
     return {
-        "chat": {"model": "chat", "messages": messages, **drawn},
-        "completions": {"model": "chat", "prompt": text, **drawn},
-        "messages": {"model": "chat", "messages": messages, "max_tokens": tokens, "temperature": 0},
+        "chat": {"model": model, "messages": messages, **drawn},
+        "completions": {"model": model, "prompt": text, **drawn},
+        "messages": {"model": model, "messages": messages, "max_tokens": tokens, "temperature": 0},
         "responses": {
-            "model": "chat",
+            "model": model,
             "input": text,
             "max_output_tokens": tokens,
             "temperature": 0,
         },
-        "unstreamed": {"model": "chat", "messages": messages, **drawn},
+        "unstreamed": {"model": model, "messages": messages, **drawn},
         "embeddings": {"model": "embed", "input": text},
     }[kind]
 
@@ -116,7 +116,8 @@ async def run(session, flags):
     rng, stopping = random.Random(flags.seed), asyncio.Event()
     asyncio.get_running_loop().add_signal_handler(signal.SIGTERM, stopping.set)
     asyncio.get_running_loop().call_later(LONGEST_SECONDS, stopping.set)
-    cases = [(kind, body_of(kind, rng, flags.tokens)) for kind in flags.kinds * CASES_OF_A_KIND]
+    kinds = flags.kinds * CASES_OF_A_KIND
+    cases = [(kind, body_of(kind, rng, flags.model, flags.tokens)) for kind in kinds]
     expected = await asyncio.gather(*(ask(session, *case, stream=False) for case in cases))
     tally, problems = Counter(whole=0, failed=0, damaged=0, slowest_seconds=0), Counter()
 
@@ -151,6 +152,7 @@ async def run(session, flags):
 async def main():
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("url")
+    parser.add_argument("--model", default="chat")
     parser.add_argument("--kinds", nargs="+", choices=ROUTES, default=list(ROUTES))
     parser.add_argument("--callers", type=int, default=16)
     parser.add_argument("--tokens", type=int, default=96)
