@@ -9,7 +9,7 @@ import pytest
 
 from inferpool_worker.models.graph import GRAPH_FILE, Graph
 from inferpool_worker.models.summary import FIGURES, LIKELIEST, add_summary
-from inferpool_worker.sampling.draw import draw, random_numbers, random_pair
+from inferpool_worker.sampling.draw import draw, random_pair, random_seeds
 from inferpool_worker.sampling.fields import Sampling
 from inferpool_worker.sampling.summary import Summary
 
@@ -46,7 +46,7 @@ def test_the_distribution_is_exact(fields, tmp_path):
     counts = Counter()
     for i, row in enumerate(summaries):
         summary = Summary(row[:FIGURES], SimpleNamespace(summaries=summaries), i)
-        randoms = random_numbers(1, 0, i)
+        randoms = random_seeds(1, 0, i)
         if (token := summary.pick(sampling, sampling.top_p, randoms)) is None:
             token = draw(logits[:TOKENS], sampling, sampling.top_p, randoms)
         counts[token] += 1

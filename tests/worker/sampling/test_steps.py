@@ -14,6 +14,7 @@ from inferpool.errors import ApiError
 from inferpool_worker.arrays import as_tokens
 from inferpool_worker.generation import Generation
 from inferpool_worker.parsing.ending import Ending
+from inferpool_worker.sampling.draw import draw, random_seeds
 from inferpool_worker.sampling.fields import Sampling
 from inferpool_worker.sampling.sampler import Sampler
 
@@ -177,3 +178,17 @@ def test_top_p_decays_and_resets():
         kept.append(len({chooser.pick(np.zeros(7, np.float32), place) for place in range(100)}))
         chooser.observe(token)
     assert kept == [7, 4, 3, 3, 7]
+
+
+@pytest.mark.parametrize("top_p", [1, 0.9])
+def test_a_draw_does_not_hang_on_the_last_digits_of_the_logits(top_p):
+    """Those differ with the batch. A long, flat tail is the hard case."""
+    random, sampling = np.random.default_rng(0), Sampling(temperature=1, top_p=top_p)
+    logits = random.normal(0, 1.5, 49152).astype(np.float32)
+    rounded_otherwise = logits + random.normal(0, 1e-4, len(logits)).astype(np.float32)
+    rounded_otherwise[: len(logits) // 2] += 2e-5
+    draws = [
+        [draw(row, sampling, top_p, random_seeds(1, 0, position)) for position in range(300)]
+        for row in (logits, rounded_otherwise)
+    ]
+    assert draws[0] == draws[1]

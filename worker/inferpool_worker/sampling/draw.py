@@ -1,6 +1,7 @@
 """The filters, and the random draw from what they leave."""
 
 import hashlib
+import itertools
 import math
 import struct
 from collections.abc import Iterator
@@ -16,18 +17,15 @@ _GROUP = 256
 
 
 def random_pair(seed: int, choice: int, position: int) -> tuple[float, float]:
-    """For a device: exact in float32, and independent of `random_numbers`."""
+    """For a device: exact in float32, and independent of `random_seeds`."""
     state = struct.pack("<QQQ", seed % 2**64, choice, position)
     bits = int.from_bytes(hashlib.blake2b(state, digest_size=6).digest())
     return (bits >> 24) / 2**24, bits % 2**24 / 2**24
 
 
-def random_numbers(seed: int, choice: int, position: int) -> Iterator[float]:
-    """Uniform in [0, 1), and a function of the arguments alone."""
-    state = struct.pack("<QQQ", seed % 2**64, choice, position)
-    while True:
-        state = hashlib.blake2b(state, digest_size=8).digest()
-        yield (int.from_bytes(state) >> 11) / 2**53
+def random_seeds(seed: int, choice: int, position: int) -> Iterator[bytes]:
+    """Each for one race, and a function of the arguments alone."""
+    return (struct.pack("<QQQQ", seed % 2**64, choice, position, i) for i in itertools.count())
 
 
 def _shortlist(logits: Floats, sampling: Sampling, peak: float) -> Ids | None:
@@ -46,36 +44,40 @@ def _shortlist(logits: Floats, sampling: Sampling, peak: float) -> Ids | None:
     return np.flatnonzero(logits >= floor) if sampling.top_n_sigma or sampling.min_p else None
 
 
-def _locate(weights: Floats, share: float) -> tuple[int, float]:
-    """The index at which the running sum passes this share of the total, and the total."""
+def _race(weights: Floats, seed: bytes) -> int:
+    """An index, in proportion to its weight: each arrives after an exponential time at that rate.
+
+    Unlike a walk along the running sum, this all but never changes with the last digits of the
+    weights, and those depend on the batch and the prefix cache.
+    """
+    bits = np.frombuffer(hashlib.shake_128(seed).digest(4 * len(weights)), "<u4")
+    return int((weights / np.log((bits + 0.5) / 2**32)).argmin())
+
+
+def _locate(weights: Floats, randoms: Iterator[bytes]) -> tuple[int, float]:
+    """A race among groups, and one within the winner. Also returns the total weight."""
     whole = len(weights) // _GROUP * _GROUP
-    sums = np.empty(whole // _GROUP + 1)
+    sums = np.empty(whole // _GROUP + 1, np.float32)
     sums[:-1] = np.einsum("ij->i", weights[:whole].reshape(-1, _GROUP))  # twice as fast as sum
     sums[-1] = weights[whole:].sum()
-    sums = sums.cumsum()
-    target = share * sums[-1]
-    group = int(sums.searchsorted(target, "right"))
-    within = weights[group * _GROUP : (group + 1) * _GROUP].cumsum(dtype=np.float64)
-    rest = min(target - (sums[group - 1] if group else 0), math.nextafter(within[-1], 0))
-    return group * _GROUP + int(within.searchsorted(rest, "right")), float(sums[-1])
+    start = _race(sums, next(randoms)) * _GROUP
+    return start + _race(weights[start : start + _GROUP], next(randoms)), float(sums.sum())
 
 
-def draw(logits: Floats, sampling: Sampling, top_p: float, randoms: Iterator[float]) -> int:
+def draw(logits: Floats, sampling: Sampling, top_p: float, randoms: Iterator[bytes]) -> int:
     peak = float(logits[logits.argmax()])
     tokens = _shortlist(logits, sampling, peak)
     weights = (logits if tokens is None else logits[tokens]) - np.float32(peak)
     weights *= np.float32(1 / sampling.temperature)
     np.exp(weights, out=weights)
-    chosen, total = _locate(weights, next(randoms))
+    chosen, total = _locate(weights, randoms)
     # top_p without a sort. A token is in the nucleus when those ranked above it hold less than p.
     # If it is not, the whole nucleus is among them, so draw again from those.
     while top_p < 1 and weights[chosen] <= (1 - top_p) * total:
         above = weights > weights[chosen]
         above[:chosen] = weights[:chosen] >= weights[chosen]
-        ranked_above = np.flatnonzero(above)
-        if not len(ranked_above) or weights[ranked_above].sum() < top_p * total:
+        weights *= above
+        if (ranked_above := np.einsum("i->", weights)) < top_p * total or not ranked_above:
             break
-        weights = weights[ranked_above]
-        tokens = ranked_above if tokens is None else tokens[ranked_above]
-        chosen, _ = _locate(weights, next(randoms))
+        chosen, _ = _locate(weights, randoms)
     return chosen if tokens is None else int(tokens[chosen])

@@ -8,7 +8,7 @@ from numpy.typing import NDArray
 from inferpool_worker.arrays import Floats, Ids, Tokens
 from inferpool_worker.generation import Generation
 from inferpool_worker.sampling import penalties, repeats
-from inferpool_worker.sampling.draw import GREEDY_BELOW, draw, random_numbers, random_pair
+from inferpool_worker.sampling.draw import GREEDY_BELOW, draw, random_pair, random_seeds
 from inferpool_worker.sampling.summary import GREEDY, Draw, Summary
 from inferpool_worker.schema import invalid
 from inferpool_worker.text.vocabulary import Vocabulary
@@ -73,7 +73,7 @@ class Sampler:
     def pick(self, logits: Floats, position: int) -> int:
         if self._sampling.temperature < GREEDY_BELOW:
             return int(logits.argmax())
-        randoms = random_numbers(self._seed, self._choice, position)
+        randoms = random_seeds(self._seed, self._choice, position)
         return draw(logits, self._sampling, self._top_p, randoms)
 
     @property
@@ -87,7 +87,7 @@ class Sampler:
         return 1 / self._sampling.temperature, *random_pair(self._seed, self._choice, position)
 
     def pick_from(self, summary: Summary, position: int) -> int:
-        randoms = random_numbers(self._seed, self._choice, position)
+        randoms = random_seeds(self._seed, self._choice, position)
         if (token := summary.pick(self._sampling, self._top_p, randoms)) is not None:
             return token
         return draw(summary.logits()[: self._size], self._sampling, self._top_p, randoms)

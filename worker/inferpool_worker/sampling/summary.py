@@ -34,7 +34,7 @@ class Summary(NamedTuple):
     def logits(self) -> Floats:
         return self.step.fetch(self.answer)
 
-    def pick(self, sampling: Sampling, top_p: float, randoms: Iterator[float]) -> int | None:
+    def pick(self, sampling: Sampling, top_p: float, randoms: Iterator[bytes]) -> int | None:
         """None when only the whole row can tell. `randoms` are others than the device's.
 
         A draw without filters that passes them is a true draw from what they leave. So is a fresh
@@ -54,7 +54,7 @@ class Summary(NamedTuple):
         return None
 
     def _from_shortlist(
-        self, sampling: Sampling, top_p: float, randoms: Iterator[float]
+        self, sampling: Sampling, top_p: float, randoms: Iterator[bytes]
     ) -> int | None:
         logits, tokens = self.step.summaries[self.answer, FIGURES:].reshape(2, -1)
         # Where the last one ties with the k-th, a tied token of lower id may be missing.
