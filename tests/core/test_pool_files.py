@@ -54,7 +54,7 @@ def test_a_file_as_people_save_it_gives_the_same_pool(content, read):
         ),
         (POOL.replace("  replicas", "\treplicas"), "line 6"),
         (POOL + "  replicas: 3\n", "line 7: the key replicas is given twice"),
-        (f"{POOL}---\n{POOL}", "metadata.name: .* also has a chat"),
+        (f"{POOL}---\n{POOL}", "metadata.name: chat is taken"),
         ("just words", "not a Kubernetes object"),
     ],
 )

@@ -48,7 +48,7 @@ def inferpool(
       inferpool up hf://HuggingFaceTB/SmolLM2-135M-Instruct   # serve a model
       inferpool status                                        # see what runs
 
-    Then try it at http://127.0.0.1:8080/ui. Each command has a --help with examples.
+    Then try it at http://127.0.0.1:8080/ui. Each command has a --help.
     """
     # `inferpool up` holds its children's stdin, so they end with it even when it is killed.
     if supervised:

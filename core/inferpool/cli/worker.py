@@ -9,7 +9,6 @@ from inferpool import logs
 from inferpool.cli import options
 from inferpool.errors import StartupError
 from inferpool.names import DEFAULT_DRAIN_SECONDS, WORKER_PORT
-from inferpool.sources import SOURCE_FORMS
 
 
 def _option(variable: str, text: str, **more: Any) -> Any:
@@ -22,7 +21,7 @@ def require_model_libraries() -> None:
 
 
 def worker(
-    model: Annotated[str, _option("MODEL", f"{SOURCE_FORMS}.", metavar="SOURCE")],
+    model: Annotated[str, _option("MODEL", "hf://owner/repo, or a folder.", metavar="SOURCE")],
     name: Annotated[
         list[str] | None, _option("NAME", "A name to serve it under. Default: the source's.")
     ] = None,

@@ -49,7 +49,7 @@ def read_pools(files: Sequence[str | Path]) -> list[LocalPool]:
         file = Path("the command line" if is_model else given)
         for pool in [_pool_for_model(str(given))] if is_model else pools_in(file):
             if (name := pool.metadata.name) in pools:
-                raise StartupError(f"{file}: metadata.name: {pools[name].file} also has a {name}")
+                raise StartupError(f"{file}: metadata.name: {name} is taken, in {pools[name].file}")
             if reason := why_not_local(pool):
                 raise StartupError(f"{file}: pool {name}: {reason}")
             pools[name] = LocalPool(pool, file)
@@ -80,7 +80,9 @@ def _documents(file: Path) -> list[Any]:
     try:
         return list(yaml.load_all(file.read_bytes(), _Loader))
     except OSError as error:
-        raise StartupError(f"cannot read {file}: {error.strerror}") from None
+        like_a_model = len(file.parts) == 2 and not file.parent.exists()
+        hint = f"; a model on the Hub is written hf://{file}" if like_a_model else ""
+        raise StartupError(f"cannot read {file}: {error.strerror}{hint}") from None
     except yaml.MarkedYAMLError as error:
         line = error.problem_mark.line + 1 if error.problem_mark else 1
         raise StartupError(f"{file}: line {line}: {error.problem}") from None

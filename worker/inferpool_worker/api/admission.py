@@ -90,4 +90,4 @@ async def _read_body(request: web.Request, state: State, tenant: Tenant, body: b
 def _check_size(size: int) -> None:
     if size > MAX_BODY_BYTES:
         message = f"the body is above the limit of {MAX_BODY_BYTES // 2**20} MiB"
-        raise ApiError(413, message, code="request_too_large")
+        raise ApiError(413, message, code="payload_too_large")

@@ -60,7 +60,7 @@ async def _errors(request: web.Request, handler: Handler) -> web.StreamResponse:
         return error_response(error, request.path)
     except web.HTTPException as error:
         message = f"{request.method} {request.path[:256]}: {error.reason.lower()}"
-        return error_response(ApiError(error.status, message, code="unknown_route"), request.path)
+        return error_response(ApiError(error.status, message, code="not_found"), request.path)
     except Exception:
         log.exception("a request failed")
         return error_response(ApiError(500, "the worker failed; its log says why"), request.path)

@@ -30,4 +30,4 @@ def check_json_size(texts: Iterable[bytes | bytearray], what: str) -> None:
 
 
 def _too_many(what: str, limit: str) -> ApiError:
-    return ApiError(413, f"there are more than {limit} in {what}", code="request_too_large")
+    return ApiError(413, f"there are more than {limit} in {what}", code="payload_too_large")

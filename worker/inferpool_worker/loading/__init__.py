@@ -78,7 +78,9 @@ def _load_family(files: ModelFiles, settings: Settings, loop: asyncio.AbstractEv
         files.require("config.json")
         kind = files.json("config.json").get("model_type")
         known = "; ".join(family.description for family in FAMILIES)
-        raise unsupported(f"the architecture {kind!r} is not supported (supported: {known})")
+        hint = "in a cluster, `engine: vllm` or `sglang` runs others"
+        problem = f"the architecture {kind!r} is not supported (supported: {known})"
+        raise unsupported(f"{problem}; {hint}")
     if settings.device == "cuda":
         require_cuda()
     try:

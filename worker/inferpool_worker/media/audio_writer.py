@@ -42,7 +42,7 @@ class AudioWriter:
         muxer, codec, bit_rate = _CODECS[kind]
         self._rate, self._pipe = rate, _Pipe()
         self._is_wav = self._owes_header = kind == "wav"
-        options = {"flush_packets": "1", "page_duration": "100000"}
+        options = {"flush_packets": "1"} | ({"page_duration": "100000"} if kind == "opus" else {})
         self._container = av.open(self._pipe, "w", muxer, container_options=options)
         stream = self._container.add_stream(codec, RATE, layout="mono", bit_rate=bit_rate)
         assert isinstance(stream, av.AudioStream)

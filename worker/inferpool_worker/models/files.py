@@ -125,6 +125,9 @@ class _HubFiles(ModelFiles):
                 tqdm_class=_LoggedProgress,
             )
         log.info("downloaded %s in %.0f s", name, time.monotonic() - started)
+        blob = Path(path).resolve()
+        for abandoned in blob.parent.glob(f"{blob.name}.*.incomplete"):  # by a killed worker
+            abandoned.unlink(missing_ok=True)
         return Path(path)
 
     def identity(self, paths: list[Path]) -> object:
