@@ -8,9 +8,9 @@ WITH_PEERS := PATH=$(abspath $(BIN)):$$PATH:$(abspath $(PEERS))/bin
 
 bench: bench-router bench-text bench-media
 
-bench-router: .venv/product $(PEERS)/routers
+bench-router: .venv $(PEERS)/routers
 	$(WITH_PEERS) $(BIN)/python benchmarks/router/cost.py
-	$(WITH_PEERS) $(BIN)/python benchmarks/router/worker_kill.py
+	$(WITH_PEERS) PYTHONPATH=. $(BIN)/python benchmarks/router/worker_kill.py
 
 bench-text: .venv/product
 	$(BIN)/python -m benchmarks.worker.serving $(if $(LLAMA),--llama-server $(LLAMA))

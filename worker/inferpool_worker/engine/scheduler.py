@@ -31,7 +31,7 @@ _NARROW_STEP = 8
 # Steps in a row that other tenants sit out, for the prompt of one that they have crowded out.
 _HURRIED_STEPS = 3
 # Its next request will wait for a step to end, so for a while steps are kept this short.
-_SHORT_STEP_SECONDS, _SHORT_STEPS_FOR_SECONDS = 0.02, 10
+_SHORT_STEP_SECONDS, _SHORT_STEPS_FOR_SECONDS = 0.01, 10
 
 
 class _Share(NamedTuple):
@@ -253,7 +253,8 @@ class Scheduler:
             wanted = _SHORT_STEP_SECONDS if is_short else STEP_SECONDS
             fitting = int(prompt_tokens * wanted / seconds)
             if seconds > wanted or fitting > self._chunk:
-                self._chunk = max(min(fitting, self.runner.max_step_tokens), 2 * _SMALLEST_CHUNK)
+                least = _SMALLEST_CHUNK if is_short else 2 * _SMALLEST_CHUNK
+                self._chunk = max(min(fitting, self.runner.max_step_tokens), least)
 
     def _advance(self, share: _Share, logits: Answers) -> None:
         task, sequence, new_tokens, draft = share
