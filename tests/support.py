@@ -10,6 +10,10 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
+import typer
+
+from inferpool.cli import app
+
 ROOT = Path(__file__).parent.parent
 INFERPOOL = [sys.executable, "-m", "inferpool"]
 CHAT_MODEL = "hf://HuggingFaceTB/SmolLM2-135M-Instruct"
@@ -35,6 +39,13 @@ def answers(url):
     with suppress(OSError), urllib.request.urlopen(url, timeout=5):
         return True
     return False
+
+
+def worker_flags(model, *arguments):
+    """For a worker inside this process: the command's flags, with their defaults."""
+    command = typer.main.get_group(app).commands["worker"]
+    given = command.make_context("worker", [f"--model={model}", *map(str, arguments)]).params
+    return {k: v for k, v in given.items() if v != () and not k.startswith("log_")}
 
 
 @dataclass

@@ -15,7 +15,7 @@ from pathlib import Path
 
 from benchmarks.worker.load import decoding_speed
 from benchmarks.worker.random_model import SHAPES, write_model
-from benchmarks.worker.servers import flags_of, worker
+from benchmarks.worker.servers import worker
 from inferpool_worker import loading
 from inferpool_worker.arrays import as_tokens
 from inferpool_worker.engine.device import CudaMemory
@@ -24,6 +24,7 @@ from inferpool_worker.models.files import open_files
 from inferpool_worker.models.llama import LlamaConfig
 from inferpool_worker.models.runtime import cuda_driver, require_cuda
 from inferpool_worker.settings import from_flags
+from tests.support import worker_flags
 
 STREAMS, CONTEXT, ANSWER = (1, 32, 128), 512, 256
 
@@ -41,7 +42,7 @@ def bandwidth() -> float:
 
 
 def step_seconds(folder: Path) -> list[float]:
-    settings = from_flags(flags_of(folder, "--device=cuda"))
+    settings = from_flags(worker_flags(folder, "--device=cuda"))
     served = loading.load(open_files(str(folder)), settings, asyncio.new_event_loop())
     assert served.text
     runner, medians = served.text.runner, []

@@ -16,11 +16,10 @@ import psutil
 
 from benchmarks.worker.load import decoding_speed
 from benchmarks.worker.random_model import VOCABULARY, write_model
-from benchmarks.worker.servers import flags_of
 from inferpool_worker import main as worker_main
 from inferpool_worker.arrays import Array
 from inferpool_worker.models.summary import DRAW_WIDTH, FIGURES, FIRST_DRAW
-from tests.support import answers, eventually, free_port
+from tests.support import answers, eventually, free_port, worker_flags
 
 ANSWER = 1000
 # The 8b shape's step on an H200, from a bare loop over the same operators.
@@ -73,7 +72,7 @@ def serve(folder: Path, port: int, step_seconds: float) -> None:
         patch("inferpool_worker.models.runtime.open_session", return_value=device),
     ):
         flags = "--name=m", "--device=cuda", "--kv-cache-mib=1024", f"--port={port}"
-        worker_main.run(flags_of(folder, *flags))
+        worker_main.run(worker_flags(folder, *flags))
 
 
 def measure(folder: Path, streams: int) -> None:

@@ -4,11 +4,7 @@ import subprocess
 import urllib.request
 from collections.abc import Iterator
 from contextlib import AbstractContextManager, contextmanager
-from typing import Any
 
-import typer
-
-from inferpool.cli import app
 from inferpool_worker.limits import cpu_count
 from tests.support import Server, answers, eventually, free_port, serving
 
@@ -22,13 +18,6 @@ LLAMA_SETTINGS = {
 
 def worker(model: str, *flags: object) -> AbstractContextManager[Server]:
     return serving("worker", "--model", model, "--name", "m", *flags)
-
-
-def flags_of(model: object, *arguments: str) -> dict[str, Any]:
-    """For a worker inside this process: the command's flags, with their defaults."""
-    command = typer.main.get_group(app).commands["worker"]
-    given = command.make_context("worker", [f"--model={model}", *arguments]).params
-    return {k: v for k, v in given.items() if v != () and not k.startswith("log_")}
 
 
 @contextmanager

@@ -6,10 +6,8 @@ import time
 from contextlib import contextmanager
 
 import numpy as np
-import typer
 from aiohttp import web
 
-from inferpool.cli import app as command_line
 from inferpool.serving import listen
 from inferpool_worker.api.app import make_app
 from inferpool_worker.api.state import State
@@ -19,7 +17,7 @@ from inferpool_worker.models.attention import DecoderShape
 from inferpool_worker.models.files import ModelFiles
 from inferpool_worker.settings import from_flags
 from inferpool_worker.text.markup import load_markup
-from tests.support import free_port
+from tests.support import free_port, worker_flags
 from tests.worker.client import Client
 from tests.worker.scripted.families import write_family
 
@@ -114,10 +112,7 @@ class ScriptedWorker(Client):
 
 
 def worker_settings(folder, flags):
-    command = typer.main.get_command(command_line).commands["worker"]
-    arguments = ["--model", str(folder), "--name", "chat", "--port", free_port(), *flags]
-    given = command.make_context("worker", list(map(str, arguments))).params
-    return from_flags({k: v for k, v in given.items() if v != () and not k.startswith("log_")})
+    return from_flags(worker_flags(folder, "--name", "chat", "--port", free_port(), *flags))
 
 
 @contextmanager

@@ -1,27 +1,29 @@
 """Guesses of the next tokens, from where the last ones occurred before."""
 
 from collections import OrderedDict
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterable
 
 from inferpool_worker.arrays import Tokens, as_tokens
 
 _ID_BYTES = 4
 _FIRST_LENGTH, _LONGEST = 2, 8
+_SURE = 8  # matching tokens
 # By the tokens that match, the most that are guessed. On ordinary text the first guess is right
 # about 4 times in 10 after two matching tokens, and 9 in 10 after eight.
-_SURE = 8
 _SURE_MATCHES = {_SURE: _LONGEST}
 _ALL_MATCHES = {2: 1, 4: 3} | _SURE_MATCHES
 _PATIENCE = 8  # misses in a row after which short matches rest, until some guess is right
 _SCOPES = 4
 
 
-def _continuation(text: bytes | bytearray, tail: bytes, length: int) -> Tokens:
-    start = text.rfind(tail, 0, len(text) - _ID_BYTES)
-    if start < 0 or start % _ID_BYTES:
-        return as_tokens()
-    start += len(tail)
-    return as_tokens(bytes(text[start : start + length * _ID_BYTES]))
+def _continuation(texts: Iterable[bytes | bytearray], tail: bytes, length: int) -> Tokens:
+    """From the first of the texts that has the tail."""
+    for text in texts:
+        start = text.rfind(tail, 0, len(text) - _ID_BYTES)
+        if start >= 0 and not start % _ID_BYTES:
+            start += len(tail)
+            return as_tokens(bytes(text[start : start + length * _ID_BYTES]))
+    return as_tokens()
 
 
 class FinishedTexts:
@@ -55,14 +57,14 @@ class Drafter:
         """What followed the longest match. Short ones pay only while extra tokens are cheap."""
         matches = _ALL_MATCHES if boldly and self._misses < _PATIENCE else _SURE_MATCHES
         own, best = tokens.tobytes(), as_tokens()
+        texts = (own, *self._other_texts)
         for matched, most in matches.items():
-            tail, length = own[-matched * _ID_BYTES :], self._length if matched == _SURE else most
-            for text in (own, *self._other_texts) if matched <= len(tokens) else ():
-                if draft := _continuation(text, tail, length):
-                    best, self._matched = draft, matched
-                    break
-            else:
+            if matched > len(tokens):
                 break
+            length = self._length if matched == _SURE else most
+            if not (draft := _continuation(texts, own[-matched * _ID_BYTES :], length)):
+                break
+            best, self._matched = draft, matched
         return best
 
     def learn(self, proposed: int, accepted: int) -> None:

@@ -85,7 +85,7 @@ class KvCache:
 
     def _continue_from(self, sequence: Sequence, block: int, length: int) -> None:
         """Copy the start of a block into a new one, after the sequence's whole blocks."""
-        if self._copier and length and self.reserve(sequence, sequence.computed + length):
+        if self._copier and self.reserve(sequence, sequence.computed + length):
             # It may have been evicted just now, to become the new one.
             if block != sequence.block_ids[-1]:
                 self._copier.copy_block(block, sequence.block_ids[-1], length)
